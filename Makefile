@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint coverage
+
+demo: $(VENV)/.runtime
+	@test -d build/demo || $(BIN)/calibrant example cooling build/demo
+	$(BIN)/calibrant run build/demo/study.toml
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+coverage: $(VENV)/.development
+	$(BIN)/python benchmarks/interval_coverage.py
+
+$(VENV)/.runtime: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.development: $(VENV)/.runtime
+	$(BIN)/python -m pip install -q -e ".[cluster,umbridge]" --group dev
+	touch $@

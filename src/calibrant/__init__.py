@@ -1,0 +1,1 @@
+"""Calibrate a simulator against experiments when the simulator is wrong."""

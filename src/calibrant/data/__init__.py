@@ -1,0 +1,1 @@
+"""Tests, their conditions and their measurements."""

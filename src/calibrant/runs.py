@@ -1,0 +1,44 @@
+"""The simulator seam: a run goes in, outputs or a failure come out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from calibrant.data.conditions import Test
+from calibrant.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    test: Test
+    parameters: Mapping[str, float]  # the fixed ones too
+
+
+@dataclass(frozen=True)
+class Success:
+    """Finite outputs in the user's units: one value each, or one per point of `along`."""
+
+    values: Mapping[str, Floats]
+    # The simulator's own rising grid. It spans the test's, but need not match it.
+    along: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str  # one sentence
+    message: str = ""  # the end of what the simulator itself said
+    log: str | None = None  # where the rest is kept
+
+
+type Outcome = Success | Failure
+type Completed = tuple[Run, Success]
+
+
+class Simulator(Protocol):
+    """Sent to worker processes, so it must pickle and must not import JAX of its own accord."""
+
+    def run(self, run: Run) -> Outcome:
+        """Never raises for a fault of the user's code."""
+
+    def fingerprint(self, test: Test) -> str | None:
+        """Changes whenever the code could give another answer. None: runs cannot be stored."""
