@@ -1,0 +1,174 @@
+"""A kernel's hyperparameters by maximum likelihood.
+
+The amplitude is profiled out. The rest take Newton steps with the average information matrix, as
+in restricted maximum likelihood for mixed models: it costs little beside the gradient, and needs a
+fifth of the steps of a quasi-Newton method.
+"""
+
+from dataclasses import replace
+from math import inf, log
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from calibrant.emulators.kernel import Kernel
+from calibrant.emulators.surrogate import Sample, distinct_rows
+from calibrant.numerics.arrays import Floats
+
+SMOOTHNESSES = (inf, 2.5)
+LENGTH_BOUNDS = (0.005, 1e3)
+WARP_BOUND = 6.0
+NUGGET_BOUNDS = (1e-11, 10.0)
+# Weak Gaussian penalties, which keep a few runs from declaring an axis idle or sharply warped.
+TYPICAL_LENGTH, LOG_LENGTH_SD, WARP_SD = 1.5, 1.5, 1.0
+SCOUTED_POINTS = 128  # restarts see no more than these
+MOST_POINTS = 1500  # nor does the last search see more than these
+MOST_STEPS = 40
+TOLERANCE = 0.1  # in log likelihood
+
+
+class Likelihood:
+    """The loss at one kernel: minus the log likelihood, plus the penalties."""
+
+    def __init__(self, kernel: Kernel, x: Floats, y: Floats) -> None:
+        self.kernel, self._x, self._y = kernel, x, y
+        self._placed = kernel.place(x)
+        matrix, slope = kernel.with_slope(self._placed[1])
+        self._slopes = [slope]
+        if kernel.inputs:
+            first, group = distinct_rows(self._placed[0])
+            factor, factor_slope = (
+                each[:, group][group] for each in kernel.with_slope(self._placed[0][first])
+            )
+            factor_slope *= matrix
+            self._slopes = [factor_slope, slope * factor]
+            matrix = np.multiply(factor, matrix, out=factor)
+        else:
+            matrix = matrix.copy()
+        np.fill_diagonal(matrix, 1 + kernel.nugget)
+        self._root, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
+        self.loss = inf
+        if not failed:
+            self._weights = lapack.dpotrs(self._root, y, lower=1)[0]
+            self._variance = max(self._weights @ y / len(y), 1e-300)
+            offset, precision = _penalty(kernel)
+            self.loss = len(y) / 2 * log(self._variance) + np.log(self._root.diagonal()).sum()
+            self.loss += precision @ offset**2 / 2
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """The gradient in `pack`'s coordinates, and the information matrix."""
+        kernel, weights = self.kernel, self._weights
+        lower = lapack.dpotri(self._root, lower=1)[0]
+        inputs, theta = self._placed
+        # How each placed coordinate moves with the log of its length, and with its warp.
+        axes = [(np.hstack([theta, theta]), np.hstack([-theta, self._warp_slopes()]))]
+        if kernel.inputs:
+            axes.insert(0, (inputs, -inputs))
+        traces, pushes = [], []
+        for slope, (z, dz) in zip(self._slopes, axes, strict=True):
+            # The kernel's derivative is -slope * (z_i - z_j) * (dz_i - dz_j); expand the product.
+            sums = blas.dsymm(1.0, lower * slope.T, np.column_stack([np.ones(len(z)), z]), lower=1)
+            traces.append(-2 * (dz * (z * sums[:, :1] - sums[:, 1:])).sum(axis=0))
+            moments = slope @ (np.hstack([dz, z, z * dz]) * weights[:, None])
+            of_dz, of_z, of_both = np.split(moments, 3, axis=1)
+            pushes.append(z * of_dz + dz * of_z - of_both - z * dz * (slope @ weights)[:, None])
+        trace = np.concatenate([*traces, [kernel.nugget * lower.trace()]])
+        push = np.column_stack([*pushes, kernel.nugget * weights])
+        fit = weights @ push / self._variance
+        white = lapack.dtrtrs(self._root, push, lower=1)[0]
+        information = white.T @ white / self._variance - np.outer(fit, fit) / len(weights)
+        offset, precision = _penalty(kernel)
+        return (trace - fit) / 2 + precision * offset, information / 2 + np.diag(precision)
+
+    def _warp_slopes(self) -> Floats:
+        unit, step = self._x[:, self.kernel.inputs :] - 0.5, self.kernel.warps
+        t = unit * step
+        small = np.abs(t) < 1e-4
+        safe = np.where(small, 1.0, t)
+        shape = np.where(small, 0.5 + t / 3, (safe * np.exp(safe) - np.expm1(safe)) / safe**2)
+        return unit**2 * shape / self.kernel.lengths[self.kernel.inputs :]
+
+
+def pack(kernel: Kernel) -> Floats:
+    return np.concatenate([np.log(kernel.lengths), kernel.warps, [log(kernel.nugget)]])
+
+
+def unpack(vector: Floats, like: Kernel) -> Kernel:
+    axes = len(like.lengths)
+    return Kernel(np.exp(vector[:axes]), vector[axes:-1], np.exp(vector[-1]), like.smoothness)
+
+
+def _filled(like: Kernel, log_length: float, warp: float, log_nugget: float) -> Floats:
+    return np.repeat([log_length, warp, log_nugget], [len(like.lengths), len(like.warps), 1])
+
+
+def _penalty(kernel: Kernel) -> tuple[Floats, Floats]:
+    offset = pack(kernel) - _filled(kernel, log(TYPICAL_LENGTH), 0, 0)
+    return offset, _filled(kernel, LOG_LENGTH_SD**-2, WARP_SD**-2, 0)
+
+
+def climb(kernel: Kernel, x: Floats, y: Floats, tolerance: float = TOLERANCE) -> Likelihood:
+    """The nearest maximum of the likelihood."""
+    low = _filled(kernel, log(LENGTH_BOUNDS[0]), -WARP_BOUND, log(NUGGET_BOUNDS[0]))
+    high = _filled(kernel, log(LENGTH_BOUNDS[1]), WARP_BOUND, log(NUGGET_BOUNDS[1]))
+    reach = _filled(kernel, 1.0, 1.5, 3.0)
+    best = Likelihood(kernel, x, y)
+    while best.loss == inf:
+        best = Likelihood(replace(best.kernel, nugget=100 * best.kernel.nugget), x, y)
+    for _ in range(MOST_STEPS):
+        here = pack(best.kernel)
+        gradient, information = best.derivatives()
+        room = np.maximum(low - here, -reach), np.minimum(high - here, reach)
+        step = _newton_step(gradient, information, *room)
+        if -gradient @ step < tolerance:
+            break
+        for share in (1.0, 0.4, 0.1, 0.02):
+            trial = Likelihood(unpack(here + share * step, kernel), x, y)
+            if trial.loss < best.loss:
+                break
+        else:
+            break
+        gain, best = best.loss - trial.loss, trial
+        if gain < tolerance / 4:
+            break
+    return best
+
+
+def _newton_step(gradient: Floats, information: Floats, low: Floats, high: Floats) -> Floats:
+    """Minimise the quadratic model within a box, by coordinate descent."""
+    information = information + 1e-6 * np.eye(len(gradient))
+    step = np.clip(-np.linalg.solve(information, gradient), low, high)
+    if ((low < step) & (step < high)).all():
+        return step
+    step = np.zeros(len(gradient))
+    for _ in range(12):
+        for j, row in enumerate(information):
+            step[j] = min(max(step[j] - (gradient[j] + row @ step) / row[j], low[j]), high[j])
+    return step
+
+
+def plain_kernel(sample: Sample, smoothness: float = inf) -> Kernel:
+    axes = sample.x.shape[1]
+    lengths = np.full(axes, 0.5 * np.sqrt(axes))
+    return Kernel(lengths, np.zeros(axes - sample.inputs), 1e-4, smoothness)
+
+
+def best_kernel(sample: Sample, rng: np.random.Generator, start: Kernel | None = None) -> Kernel:
+    """Search from several starts on a few points, then from the best of them on many."""
+    order = rng.permutation(len(sample.y))
+    x, y = sample.x[order], sample.y[order]
+    # Enough for the scouts to tell which axes matter.
+    few = max(SCOUTED_POINTS, 12 * x.shape[1])
+    finalists = []
+    for smoothness in SMOOTHNESSES:
+        plain = plain_kernel(sample, smoothness)
+        short = plain.lengths * np.exp(rng.normal(-1.2, 0.5, len(plain.lengths)))
+        starts = [plain, replace(plain, lengths=short, nugget=1e-2)]
+        if start is not None and start.smoothness == smoothness:
+            starts = [start, starts[1]]
+        scouts = [climb(each, x[:few], y[:few], 5 * TOLERANCE) for each in starts]
+        finalists.append(min(scouts, key=lambda scout: scout.loss).kernel)
+    if start is not None:
+        finalists.append(start)
+    x, y = x[:MOST_POINTS], y[:MOST_POINTS]
+    return min((climb(each, x, y) for each in finalists), key=lambda found: found.loss).kernel

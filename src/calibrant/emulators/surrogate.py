@@ -1,0 +1,148 @@
+"""What the array-level models share: their training data, and what an emulator asks of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from calibrant.errors import InputError
+from calibrant.numerics.arrays import Array, Floats, Indices, namespace
+from calibrant.predictor import Prediction, Spread
+
+type State = Mapping[str, NDArray[Any]]
+# From parameters [batch, 1 or tests, parameters] to a prediction with one row per test.
+type Section = Callable[[Array, Spread], Prediction]
+
+FEWEST_POINTS = 3
+# Numbers in the largest temporary array of one step: few enough to stay in the processor's cache.
+WORKSPACE = 2**17
+
+
+class LeftOut(NamedTuple):
+    """Each training value beside its prediction from all the others."""
+
+    actual: Floats
+    predicted: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training data without exact copies, with x in the unit box and y standardised."""
+
+    x: Floats
+    y: Floats
+    inputs: int  # the leading columns of x, which `Surrogate.at` fixes; the rest are parameters
+    origin: Floats
+    width: Floats
+    centre: float
+    scale: float  # zero for a constant
+    given: Floats  # y as it came
+    position: Indices  # of each given point among the distinct ones
+
+    @classmethod
+    def of(
+        cls, x: ArrayLike, y: ArrayLike, inputs: int = 0, box: ArrayLike | None = None
+    ) -> Sample:
+        """`box` [2, axes] is mapped to the unit box; by default it is the range of x."""
+        y = np.asarray(y, dtype=float)
+        x = _as_points(x)
+        if y.ndim != 1 or x.ndim != 2 or len(x) != len(y):
+            raise InputError(
+                f"x has shape {x.shape} and y has shape {y.shape}.",
+                "Give x as [points, axes] and y as [points].",
+            )
+        table = np.column_stack([x, y])
+        if (bad := np.flatnonzero(~np.isfinite(table).all(axis=1))).size:
+            raise InputError(f"Training point {bad[0]} is not finite.", "Leave it out.")
+        first, position = distinct_rows(table)
+        if len(first) < FEWEST_POINTS:
+            raise InputError(
+                f"An emulator needs at least {FEWEST_POINTS} distinct runs, and has {len(first)}.",
+                "Make more runs.",
+            )
+        low, high = (x.min(axis=0), x.max(axis=0)) if box is None else np.asarray(box, dtype=float)
+        width = np.where(high > low, high - low, 1.0)
+        constant = is_constant(y)
+        centre, scale = (y[0], 0.0) if constant else (y[first].mean(), y[first].std())
+        standard = np.zeros(len(first)) if constant else (y[first] - centre) / scale
+        unit = (x[first] - low) / width
+        return cls(unit, standard, inputs, low, width, float(centre), float(scale), y, position)
+
+    def unit_inputs(self, inputs: Floats) -> Floats:
+        return (inputs - self.origin[: self.inputs]) / self.width[: self.inputs]
+
+    def unit_parameters(self, theta: Array) -> Array:
+        return (theta - self.origin[self.inputs :]) / self.width[self.inputs :]
+
+    def left_out(self, residual: Floats, variance: Floats) -> LeftOut:
+        """From standardised figures for the distinct points to the points as they came."""
+        predicted = self.given - self.scale * residual[self.position]
+        return LeftOut(self.given, predicted, self.scale * np.sqrt(variance[self.position]))
+
+
+class Surrogate(ABC):
+    """A model of one number as a function of inputs and parameters."""
+
+    sample: Sample
+
+    @abstractmethod
+    def at(self, inputs: Floats) -> Section:
+        """The model with its inputs fixed at [tests, inputs]."""
+
+    @abstractmethod
+    def leave_one_out(self) -> LeftOut: ...
+
+    @abstractmethod
+    def state(self) -> State:
+        """All that fitting found."""
+
+    def predict(self, x: ArrayLike) -> tuple[Floats, Floats]:
+        """The mean and standard deviation at each point of x [points, axes]."""
+        x, axes, inputs = _as_points(x), self.sample.x.shape[1], self.sample.inputs
+        if x.ndim != 2 or x.shape[1] != axes:
+            raise InputError(f"x has shape {x.shape}.", f"Give it as [points, {axes}].")
+        mean, variance = np.empty((2, len(x)))
+        for start in range(0, len(x), step := 256):
+            rows = slice(start, start + step)
+            section = self.at(x[rows, :inputs])
+            mean[rows], variance[rows], _ = section(x[None, rows, inputs:], "variance")
+        return mean, np.sqrt(variance)
+
+
+def _as_points(x: ArrayLike) -> Floats:
+    points = np.asarray(x, dtype=float)
+    return points[:, None] if points.ndim == 1 else points
+
+
+def is_constant(values: Floats) -> bool:
+    """True if the values differ along their first axis by round-off at most."""
+    return bool(np.ptp(values, axis=0).max() <= 1e-14 * np.abs(values).max())
+
+
+def distinct_rows(table: Floats) -> tuple[Indices, Indices]:
+    """Where each distinct row first appears, in that order, and which of them each row is."""
+    seen: dict[bytes, int] = {}
+    # Adding zero turns -0.0 into 0.0.
+    labels = (seen.setdefault(row.tobytes(), len(seen)) for row in table + 0.0)
+    position = np.fromiter(labels, dtype=np.intp, count=len(table))
+    return np.unique(position, return_index=True)[1], position
+
+
+def in_chunks(evaluate: Callable[[Array], Prediction], theta: Array, step: int) -> Prediction:
+    """Evaluate `step` members of the batch at a time. JAX plans its own memory."""
+    step = max(step, 1)
+    if len(theta) <= step or namespace(theta) is not np:
+        return evaluate(theta)
+    parts = [evaluate(theta[start : start + step]) for start in range(0, len(theta), step)]
+    joined: list[Any] = [
+        None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True)
+    ]
+    return Prediction(*joined)
+
+
+def with_covariance(mean: Array, covariance: Array) -> Prediction:
+    return Prediction(mean, covariance.diagonal(axis1=-2, axis2=-1), covariance)
