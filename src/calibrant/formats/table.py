@@ -1,0 +1,240 @@
+"""The one reader for measurements, tables of runs, prediction points and a command's results."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calibrant.errors import InputError, suggest
+from calibrant.formats.cells import (
+    AmbiguousNumberError,
+    decimal_marks,
+    fold,
+    is_failed,
+    is_missing,
+    is_numeric,
+    parse_cell,
+    spell,
+    unguard_formula,
+)
+from calibrant.formats.delimited import read_delimited
+from calibrant.formats.layout import Origin
+from calibrant.formats.limits import check_size
+from calibrant.formats.numbers import quoted
+from calibrant.formats.spreadsheet import is_spreadsheet, read_sheet
+from calibrant.formats.text import decode, read_bytes
+from calibrant.numerics.arrays import Floats
+
+type Column = Sequence[str] | NDArray[np.number]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Named columns. A cell is judged only when its column is asked for; rows count from 0."""
+
+    source: str
+    names: tuple[str, ...]
+    _columns: tuple[Column, ...]
+    _row_numbers: Sequence[int]
+    _row_word: str = "row"
+    _separator: str | None = None  # None unless it was read from text
+    _expected: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, count in Counter(self.names).items():
+            if count > 1:
+                problem = f"{count} columns are named {quoted(name)}."
+                raise self.error(None, None, problem, "Give each column its own name.")
+
+    @classmethod
+    def from_columns(cls, columns: Any, source: str) -> Self:
+        """From a DataFrame, or a mapping of name to sequence."""
+        if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
+            problem = f"A table cannot be made from a {type(columns).__name__}."
+            raise InputError(problem, "Pass a DataFrame, or a dict of columns.", source)
+        pairs = [(str(name), _own(values, name, source)) for name, values in columns.items()]
+        rows = len(pairs[0][1]) if pairs else 0
+        for name, values in pairs:
+            if len(values) != rows:
+                problem = f"{name!r} has {len(values)} values, but {pairs[0][0]!r} has {rows}."
+                raise InputError(problem, "Give every column the same length.", source)
+        check_size(source, rows, len(pairs))
+        names = tuple(name for name, _ in pairs)
+        return cls(source, names, tuple(values for _, values in pairs), range(1, rows + 1))
+
+    def __len__(self) -> int:
+        return len(self._row_numbers)
+
+    def __repr__(self) -> str:
+        return f"<Table {self.source!r}: {len(self)} rows of {', '.join(self.names)}>"
+
+    def has(self, name: str) -> bool:
+        return bool(self._matching(name))
+
+    def place(self, row: int) -> str:
+        return f"{self._row_word} {self._row_numbers[row]}"
+
+    def error(self, row: int | None, name: str | None, problem: str, remedy: str) -> InputError:
+        parts = [] if row is None else [self.place(row)]
+        parts += [] if name is None else [f"column {name!r}"]
+        return InputError(problem, remedy, self.source, ", ".join(parts) or None)
+
+    def numbers(self, name: str, *, blanks: bool = False, finite: bool = True) -> Floats:
+        """A column as floats.
+
+        With `blanks`, an empty cell, NA or NaN is NaN. Without `finite`, so is all that a failed
+        run leaves: those, infinities, overflow stars and spreadsheet errors.
+        """
+        cells = self._cells(name)
+        if isinstance(cells, np.ndarray):
+            values = cells.astype(np.float64)
+        else:
+            values = self._parse(name, cells, finite)
+        if not finite:
+            return np.where(np.isfinite(values), values, nan)
+        bad = np.isinf(values) if blanks else ~np.isfinite(values)
+        if bad.any():
+            row = int(bad.argmax())
+            cell = spell(cells[row]).strip()
+            problem = f"{quoted(cell)} is not a finite number." if cell else "The cell is empty."
+            raise self.error(row, name, problem, "Enter a number, or remove the row.")
+        return values
+
+    def texts(self, name: str) -> list[str]:
+        cells = self._cells(name)
+        if isinstance(cells, np.ndarray):
+            texts = [spell(value) for value in cells.tolist()]
+        else:
+            texts = [cell.strip() for cell in cells]
+        if "" in texts:
+            raise self.error(texts.index(""), name, "The cell is empty.", "Fill in every row.")
+        return texts if self._separator is None else list(map(unguard_formula, texts))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """Floats or, if the column is a category, strings."""
+        cells = self._cells(name)
+        if isinstance(cells, np.ndarray) or not _is_category(cells):
+            return self.numbers(name)
+        return np.array(self.texts(name), dtype=str)
+
+    def _matching(self, name: str) -> list[int]:
+        if name in self._positions:
+            return [self._positions[name]]
+        # Where both T and t are wanted, a lone column t must not serve for both.
+        alike = [j for j, each in enumerate(self.names) if fold(each) == fold(name)]
+        return [
+            j for j in alike if name not in self._expected or self.names[j] not in self._expected
+        ]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def _cells(self, name: str) -> Column:
+        found = self._matching(name)
+        if not found:
+            raise self.error(None, None, f"There is no column {name!r}.", suggest(name, self.names))
+        if len(found) > 1:
+            options = " or ".join(repr(self.names[j]) for j in found)
+            raise self.error(None, None, f"{name!r} could be {options}.", "Spell it exactly.")
+        return self._columns[found[0]]
+
+    def _parse(self, name: str, cells: Sequence[str], finite: bool) -> Floats:
+        joined = "".join(cells)
+        marks = self._marks(cells, joined)
+        # Within these bounds, Python's float reads nothing that parse_cell would not.
+        if joined.isascii() and "_" not in joined and marks:
+            mark = min(marks)
+            if ("." if mark == "," else ",") not in joined:
+                pointed = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
+                try:
+                    return np.array([float(cell or "nan") for cell in pointed])
+                except ValueError:
+                    pass
+        values = np.empty(len(cells))
+        for row, cell in enumerate(cells):
+            try:
+                values[row] = parse_cell(cell, marks)
+            except AmbiguousNumberError as error:
+                remedy = "Save it with commas between columns, decimal points and no thousands separators."
+                raise self.error(row, name, f"{error}.", remedy) from None
+            except ValueError as error:
+                if finite or not is_failed(cell.strip()):
+                    remedy = "Enter a plain number, or start the line with # to leave it out."
+                    raise self.error(row, name, f"{error}.", remedy) from None
+                values[row] = nan
+        return values
+
+    def _marks(self, cells: Sequence[str], joined: str) -> set[str]:
+        """What is a decimal mark in 1.234 and 1,234: the column decides, or else the table."""
+        if self._separator is None:
+            return {"."} | (decimal_marks(cells) if "," in joined else set())
+        if self._separator != ";" and not self._has_commas:
+            return {"."}
+        for sample in (cells[:20], cells):
+            marks = decimal_marks(sample)
+            if len(marks) == 1 and ("," if "." in marks else ".") not in joined:
+                return marks
+        if marks:
+            return marks if len(marks) == 1 else set()
+        return self._table_marks or {"," if self._separator == ";" else "."}
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any("," in "".join(column) for column in self._columns)  # type: ignore[arg-type]
+
+    @cached_property
+    def _table_marks(self) -> set[str]:
+        return decimal_marks(str(cell) for column in self._columns for cell in column[:1000])
+
+
+def _is_category(cells: Sequence[str]) -> bool:
+    """Labels, as opposed to numbers with a few slips or with units typed beside them."""
+    filled = [cell.strip() for cell in cells if not is_missing(cell)]
+    if not filled or 2 * sum(is_numeric(cell) or is_failed(cell) for cell in filled) >= len(filled):
+        return False
+    return not all(is_numeric(cell) or _QUANTITY.fullmatch(cell) for cell in filled)
+
+
+_QUANTITY = re.compile(r"[<>~$€£]?\s*[+\-−]?(?:\d+[.,]\d+\s*[^\d.,]*|\d+(?:\s+\D+|[%°]\D*))")
+
+
+def _own(values: Any, name: object, source: str) -> Column:
+    """A copy that the caller cannot change: numbers as they are, anything else as text."""
+    typed = hasattr(values, "dtype")
+    array = np.array(values, dtype=None if typed else object)
+    if array.ndim != 1:
+        problem = f"{name!r} is not one column of values."
+        raise InputError(problem, "Give it a list with one value per row.", source)
+    if np.ma.isMaskedArray(values):
+        array = np.where(np.ma.getmaskarray(values), None, array)  # type: ignore[call-overload]
+    if array.dtype.kind in "fiu":
+        return array
+    plain = (each.item() if isinstance(each, np.floating) else each for each in array)
+    return tuple(
+        "" if type(each).__name__ in ("NAType", "NaTType") else spell(each) for each in plain
+    )
+
+
+def read_table(path: Path, expected: Sequence[str] = (), sheet: str | None = None) -> Table:
+    """Read text or a spreadsheet. `expected` names help to find the header and the separator."""
+    source, data = str(path), read_bytes(path)
+    separator = None
+    if is_spreadsheet(data):
+        grid, origin = read_sheet(data, source, expected, sheet)
+    elif sheet is not None:
+        raise InputError("A text file has no sheets.", f'Remove sheet = "{sheet}".', source)
+    else:
+        origin = Origin(source)
+        grid, separator = read_delimited(decode(data), source, expected)
+    if not grid.numbers:
+        raise InputError("The table has no rows of data.", "Add them below the header.", source)
+    names, columns = tuple(grid.names), tuple(grid.columns)
+    return Table(source, names, columns, grid.numbers, origin.row_word, separator, tuple(expected))
