@@ -28,6 +28,7 @@ class Failure:
     reason: str  # one sentence
     message: str = ""  # the end of what the simulator itself said
     log: str | None = None  # where the rest is kept
+    killed: bool = False  # by a signal from outside, so it proves nothing until it recurs
 
 
 type Outcome = Success | Failure
@@ -42,3 +43,12 @@ class Simulator(Protocol):
 
     def fingerprint(self, test: Test) -> str | None:
         """Changes whenever the code could give another answer. None: runs cannot be stored."""
+
+
+class RunLost(Exception):
+    """A run cut off by Ctrl-C, a dead worker or a lost connection: it says nothing of its point."""
+
+
+def timeout_of(simulator: object) -> float | None:
+    """The seconds that one run may take: a simulator's optional `timeout` attribute."""
+    return getattr(simulator, "timeout", None)

@@ -1,0 +1,141 @@
+"""Runs a Python simulator in other processes, where a crash or a hang costs one run.
+
+These are plain subprocesses: those of `multiprocessing` would run the user's script again.
+"""
+
+import faulthandler
+import os
+import pickle
+import subprocess
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from calibrant.errors import SimulatorError
+from calibrant.runs import Failure, Outcome, Run, Simulator
+from calibrant.simulators.processes import LOG, Process, Supervisor, exit_failure, tail
+
+LOADING = "CALIBRANT_LOADING_SIMULATOR"  # set in a worker until it has the simulator
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    "from calibrant.execution.worker import serve; serve()"
+)
+
+
+class CannotTravel(SimulatorError):
+    """The simulator cannot be rebuilt in another process."""
+
+
+def pack(simulator: object) -> bytes:
+    import cloudpickle  # unlike pickle, it can send a notebook's function
+
+    try:
+        return bytes(cloudpickle.dumps(simulator))
+    except Exception as error:
+        raise CannotTravel(f"The simulator cannot be sent to another process: {error}.") from error
+
+
+class Workers:
+    """A Python simulator as an external one. Starts a process whenever none is idle."""
+
+    def __init__(self, simulator: bytes, timeout: float | None) -> None:
+        self._simulator, self._timeout = simulator, timeout
+        self._idle: list[Process] = []
+
+    def run_in(self, run: Run, folder: Path, supervisor: Supervisor) -> Outcome:
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = self._start(supervisor)
+        log = folder / LOG
+        folder.mkdir(parents=True)
+        with supervisor.deadline(process, self._timeout) as expired:
+            outcome: Outcome | None = _ask(process, (run, log))
+        if outcome is None or expired.is_set():
+            status = _finish(process, supervisor)
+            outcome = outcome or exit_failure(status, self._timeout if expired.is_set() else None)
+        else:
+            self._idle.append(process)
+        if isinstance(outcome, Failure):
+            return replace(outcome, message=outcome.message or tail(log), log=str(log))
+        return outcome
+
+    def close(self) -> None:
+        """Lets the idle processes flush their files and run their exit handlers."""
+        idle, self._idle = self._idle, []
+        for process in idle:
+            _hang_up(process)
+        for process in idle:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+
+    def _start(self, supervisor: Supervisor) -> Process:
+        streams = (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)
+        command = [sys.executable, "-c", _START, *map(str, sys.path)]
+        process = supervisor.start(command, None, streams, {LOADING: "1"})
+        if (problem := _ask(process, self._simulator)) == "":
+            return process
+        status = _finish(process, supervisor)
+        problem = problem or exit_failure(status).reason
+        raise CannotTravel(f"The simulator cannot be loaded in another process: {problem}")
+
+
+def _ask(process: Process, question: object) -> Any:
+    """The answer, or None if the process ended first."""
+    assert process.stdin and process.stdout  # noqa: PT018
+    try:
+        _send(process.stdin, question)
+        return pickle.load(process.stdout)
+    except OSError, EOFError, pickle.UnpicklingError:
+        return None
+
+
+def _send(stream: IO[bytes], message: object) -> None:
+    stream.write(pickle.dumps(message))
+    stream.flush()
+
+
+def _hang_up(process: Process) -> None:
+    for stream in filter(None, (process.stdin, process.stdout)):
+        with suppress(OSError):
+            stream.close()
+
+
+def _finish(process: Process, supervisor: Supervisor) -> int:
+    _hang_up(process)
+    return supervisor.finish(process)
+
+
+def serve() -> None:
+    # The user's code may print or read, so our pipes move off the standard streams.
+    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    _redirect(Path(os.devnull), 0, 1, 2)
+    faulthandler.enable()
+    try:
+        simulator: Simulator = pickle.loads(pickle.load(questions))
+    except BaseException as error:
+        _send(answers, "".join(traceback.format_exception_only(error)).strip())
+        return
+    del os.environ[LOADING]
+    _send(answers, "")
+    while questions.peek(1):
+        run, log = pickle.load(questions)
+        _redirect(log, 1, 2)
+        outcome = simulator.run(run)
+        if isinstance(outcome, Failure):
+            sys.stdout.flush()
+            sys.stderr.write(f"{outcome.message or outcome.reason}\n")
+        # On a network file system, an open log would keep its folder from being removed.
+        _redirect(Path(os.devnull), 1, 2)
+        _send(answers, outcome)
+
+
+def _redirect(file: Path, *descriptors: int) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with file.open("ab+") as stream:
+        for descriptor in descriptors:
+            os.dup2(stream.fileno(), descriptor)
