@@ -7,9 +7,9 @@ import numpy as np
 from calibrant.errors import InputError
 from calibrant.numerics.arrays import Floats, Indices
 
-_MOST_SWEEPS = 24
+_MOST_SWEEPS = 48
 # Multiplications to spend on a large design, where more sweeps would gain little.
-_WORK = 1e10
+_WORK = 2e10
 # In a sweep, the most crowded sixteenth of the rows each try this many swaps.
 _TRIES = 8
 _CROWDED_SHARE = 1 / 16
@@ -133,10 +133,10 @@ def _swap_crowded(design: _Design, room: Floats, rng: np.random.Generator) -> _D
     # A swap leaves the distance between its two rows as it was.
     apart = np.sum((design.levels[rows] - design.levels[partners]) ** 2, axis=1)
     apart *= np.where((rows - partners) % design.groups == 0, design.weight, 1)
-    after = np.minimum(after, apart).reshape(len(crowded), -1)
-    best = after.argmax(axis=1) + after.shape[1] * np.arange(len(crowded))
+    by_row = np.minimum(after, apart).reshape(len(crowded), -1)
+    best = by_row.argmax(axis=1) + by_row.shape[1] * np.arange(len(crowded))
     levels, moved = design.levels.copy(), set[int]()
-    for swap in best[after.max(axis=1) > room[crowded]]:
+    for swap in best[by_row.max(axis=1) > room[crowded]]:
         row, partner, axis = rows[swap], partners[swap], axes[swap]
         if moved.isdisjoint((row, partner)):
             moved.update((row, partner))

@@ -11,7 +11,7 @@ def arviz_smooth(log_ratios):
     return weights.T, shapes
 
 
-@pytest.mark.parametrize("draws", [25, 100, 225, 226, 4000])
+@pytest.mark.parametrize("draws", [30, 100, 225, 226, 4000])
 def test_agrees_with_arviz(draws):
     rng = np.random.default_rng(draws)
     log_ratios = rng.normal(size=(draws, 12)) * np.geomspace(0.01, 10, 12) + 1000

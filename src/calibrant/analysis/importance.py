@@ -4,7 +4,7 @@ import numpy as np
 
 from calibrant.numerics.arrays import Floats, log_sum_exp
 
-_LEAST_TAIL = 5
+_LEAST_TAIL = 6
 # Ratios closer than this differ by round-off, and a tail fitted to them would mean nothing.
 _FLAT = 1e-9
 
@@ -13,7 +13,7 @@ def pareto_smooth(log_ratios: Floats) -> tuple[Floats, Floats]:
     """Normalised log weights [draws, cases] and Pareto shapes k [cases], from log ratios.
 
     The weights of a case are not to be trusted if its k is above 0.7. A tail that cannot be
-    fitted (under 25 draws, many ties, or one ratio that swamps the rest) is left as it is. Its k
+    fitted (under 30 draws, many ties, or one ratio that swamps the rest) is left as it is. Its k
     is then 0 if no ratio is as much as twice the mean, and otherwise infinite.
     """
     ratios = np.ascontiguousarray(np.transpose(log_ratios), dtype=float)
