@@ -1,7 +1,7 @@
 """What the text of one cell means: a number in some locale, a gap, a unit or a label."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import nan
 
 from calibrant.formats.numbers import is_number, is_overflow, parse_number, quoted
@@ -13,11 +13,11 @@ _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|VALUE|REF|NUM|NULL)!|NAME\?)"
 # A decimal mark and three digits, or a thousands separator: the cell alone cannot tell.
 _TWO_READINGS = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(
-    r"[+\-−]?[1-9]\d{0,2}(?P<group>[.,'’ \xa0\u202f\u2009])\d{3}(?:(?P=group)\d{3})*"
+    r"[+\-−]?[1-9]\d{0,2}(?P<group>[.,'’\xa0\u202f\u2009])\d{3}(?:(?P=group)\d{3})*"
     r"(?:(?!(?P=group))(?P<mark>[.,])\d+)?"
 )
 _UNIT = re.compile(
-    r"[(\[{].*[)\]}]|[-–—]+|.*[%°/^²³µμΩ·].*"
+    r"[(\[{](?:1|.*[^\d.,].*)?[)\]}]|:?[-–—]+:?|(?:1/(?!\d)|10\^).+|(?![+\-−]?\.?\d).*[%°/^²³µμΩ·].*"
     r"|(?:[pnumcdhkMG]?(?:m|g|s|A|K|mol|Pa|bar|N|J|W|V|Hz|[lL]|eV|Wh|cal|rad|S|T|Gy|Sv|Bq|t)"
     r"(?:-?\d)?[ .*]?)++|[CFhd]"
     r"|(?i:units?|deg ?[CFK]?|degrees?|sec|seconds?|min|minutes?|hrs?|hours?|days?|yrs?|years?"
@@ -73,6 +73,26 @@ def is_unit(cell: str) -> bool:
     return len(cell) <= 40 and not is_failed(cell) and _UNIT.fullmatch(cell) is not None
 
 
+def is_category(cells: Sequence[str]) -> bool:
+    """Labels, as opposed to numbers with a few slips or with units typed beside them."""
+    filled = [cell.strip() for cell in cells if not is_missing(cell) or fold(cell) == "none"]
+    numbers = sum(is_numeric(cell) or is_failed(cell) for cell in filled)
+    if numbers and 2 * numbers >= len(filled):
+        return False
+    return not all(is_numeric(cell) or _is_quantity(cell) for cell in filled)
+
+
+def _is_quantity(cell: str) -> bool:
+    """True for 12 kg, 300K and <0.5, but not for 304L, 2B or 4 rods."""
+    match = re.fullmatch(r"[<>~$€£]?\s*[+\-−]?(\d[\d., ]*+)(.*)", cell)
+    if match is None:
+        return False
+    number, unit = match.groups()
+    if not unit:
+        return not cell[0].isdigit() or " " in number or number.count(".") + number.count(",") < 2
+    return is_unit(unit) and (len(unit) > 1 or not number.isdigit() or unit in "%°Kms")
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells are certain to use."""
     marks = set()
@@ -94,7 +114,7 @@ def parse_cell(cell: str, marks: set[str]) -> float:
         if doubtful[1] not in marks:
             whole, decimal = cell.replace(doubtful[1], ""), cell.replace(",", ".")
             raise AmbiguousNumberError(f"{quoted(cell)} could mean {whole} or {decimal}")
-    elif grouped := _GROUPED.fullmatch(cell):
+    elif (grouped := _GROUPED.fullmatch(cell)) and grouped["group"] not in marks:
         cell = cell.replace(grouped["group"], "")
     pointed = cell.replace(",", ".")
     return parse_number(pointed if is_number(pointed) else cell)

@@ -3,12 +3,15 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
+from typing import NamedTuple
 
 from calibrant.errors import InputError
-from calibrant.formats.cells import is_failed, is_numeric
+from calibrant.formats.cells import fold, is_failed
 from calibrant.formats.layout import (
+    HEAD_ROWS,
     Grid,
+    Header,
     Origin,
     Row,
     arrange,
@@ -17,7 +20,7 @@ from calibrant.formats.layout import (
     head,
     used_width,
 )
-from calibrant.formats.limits import MAX_COLUMNS, MAX_ROWS, check_size
+from calibrant.formats.limits import MAX_COLUMNS, check_size
 from calibrant.formats.numbers import split_numbers
 
 SPACES = " "
@@ -35,8 +38,8 @@ def split_lines(text: str, source: str) -> list[str]:
             "Save it as CSV in UTF-8, or as a spreadsheet.",
             source,
         )
-    if text.count("\n") > 2 * MAX_ROWS:  # room for an empty line after each row
-        check_size(source, text.count("\n"), 1)
+    # Before the lines take memory. Each row may have an empty line after it.
+    check_size(source, text.count("\n") // 2 - HEAD_ROWS, 1)
     # Files joined with `cat` keep their marks, and DOS ends a file with Ctrl-Z.
     return text.replace("\ufeff", "").rstrip("\x1a").split("\n")
 
@@ -45,12 +48,13 @@ def rows_of(lines: Sequence[str], separator: str, origin: Origin) -> Iterator[Ro
     """The rows that are not empty."""
     numbered = enumerate(lines, 1)
     padding = f" \t\xa0\f{separator}"
+    marks = "#%" if separator == SPACES else "#"
     total = 0
     for number, line in numbered:
         start = line.lstrip(padding)
-        if not start:
+        if not start or start.startswith("```"):
             continue
-        comment = start[0] == "#" and line.lstrip()[0] == "#"
+        comment = start[0] in marks and line.lstrip()[0] in marks
         if separator == SPACES:
             cells = _words(start)
         elif '"' in line and not comment:
@@ -67,18 +71,16 @@ def rows_of(lines: Sequence[str], separator: str, origin: Origin) -> Iterator[Ro
 
 
 def _words(line: str) -> list[str]:
-    if line[0] in "#%":
-        # The mark belongs to the first word, however far from it.
-        line = line[0] + line[1:].lstrip() if line[1:2].isspace() and _wordy(line) else line
-    elif "#" in line and '"' not in line:
-        line = re.split(r"\s#\s", line, maxsplit=1)[0]
+    if line[0] in "#%" and line[1:2].isspace():
+        # The mark is no column of its own, however far it stands from the first word.
+        first, *others = line[1:].split(maxsplit=MAX_COLUMNS) or [""]
+        return [f"{line[0]} {first}", *others]
     if '"' in line:
-        return [bare or inner.replace('""', '"') for inner, bare in _WORD.findall(line)]
+        words = islice(_WORD.finditer(line), MAX_COLUMNS + 1)
+        return [word[2] or word[1].replace('""', '"') for word in words]
+    if "#" in line:
+        line = re.split(r"\s#\s", line, maxsplit=1)[0]
     return line.split(maxsplit=MAX_COLUMNS)
-
-
-def _wordy(line: str) -> bool:
-    return not line[1:].lstrip()[:1].isdigit()
 
 
 def _quoted_cells(
@@ -99,64 +101,68 @@ def _quoted_cells(
         raise unclosed from None
 
 
-def _head(
-    lines: Sequence[str], separator: str, expected: Sequence[str], origin: Origin
-) -> list[Row]:
-    rows = head(rows_of(lines, separator, origin), expected)
-    if rows and separator == SPACES:
-        rows = [_separate(row) if not row.comment else row for row in rows]
-        rows = [
-            row._replace(cells=[row.cells[0][1:], *row.cells[1:]])
-            if re.match(r"%[^\W\d]", row.cells[0]) and row.cells[0] not in expected
-            else row
-            for row in rows
-        ]
-    return rows
-
-
-def _separate(row: Row) -> Row:
+def separate_fields(row: Row) -> Row:
     """Part Fortran fields that touch."""
-    return row._replace(cells=[f for cell in row.cells for f in _fields(cell)])
+    if row.comment:
+        return row
+    parts = (split_numbers(cell) if cell and " " not in cell else [cell] for cell in row.cells)
+    return row._replace(cells=list(chain.from_iterable(parts)))
 
 
-def _fields(cell: str) -> list[str]:
-    return [cell] if " " in cell or not cell else split_numbers(cell)
+class _Evidence(NamedTuple):
+    """How well a separator suits a file, the weightiest sign first."""
+
+    matches: int
+    fits: bool
+    splits: bool
+    numeric_share: float
+
+
+def _evidence(separator: str, header: Header | None, rows: Sequence[Row]) -> _Evidence:
+    if header is None:
+        return _Evidence(0, bool(rows), bool(rows), float(bool(rows)))
+    cells = header.row.cells
+    splits = not re.search(r"[,;\t]", cells[0]) if separator == _NO_SEPARATOR else len(cells) > 1
+    return _Evidence(header.matches, header.fits and splits, splits, header.numeric_share)
+
+
+def _find_layout(lines: list[str], expected: Sequence[str], origin: Origin) -> tuple[str, Row]:
+    """The separator and the header."""
+    perfect = _Evidence(len(set(map(fold, expected))), True, True, 1.0)
+    start = "".join(islice(filter(None, lines), 5000))
+    candidates = []
+    refusals = []
+    for separator in _SEPARATORS:
+        if separator not in start and separator not in (SPACES, _NO_SEPARATOR):
+            continue
+        try:
+            rows = head(rows_of(lines, separator, origin), expected)
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if separator == SPACES:
+            rows = list(map(separate_fields, rows))
+        header = find_header(rows, expected)
+        candidates.append((_evidence(separator, header, rows), separator, header, rows))
+        if candidates[-1][0] == perfect:
+            break
+    if not candidates:
+        raise refusals[0]
+    evidence, separator, header, rows = max(candidates, key=lambda candidate: candidate[0])
+    if refusals and not (evidence.fits and evidence.matches == perfect.matches):
+        raise refusals[0]
+    top = check_header(header, rows, expected, origin).row
+    # A value under no name may be the tail of a number that a decimal comma has split.
+    return separator, top._replace(cells=top.cells[: used_width(top.cells)])
 
 
 def read_delimited(text: str, source: str, expected: Sequence[str]) -> tuple[Grid, str]:
     """The table below its header, and its separator."""
     lines, origin = split_lines(text, source), Origin(source)
-    candidates = []
-    refusal = None
-    for separator in _SEPARATORS:
-        if separator not in text and separator not in (SPACES, _NO_SEPARATOR):
-            continue
-        try:
-            rows = _head(lines, separator, expected, origin)
-        except InputError as error:
-            refusal = refusal or error
-            continue
-        header = find_header(rows, expected)
-        several = header is not None and len(header.row.cells) > 1
-        if header is None:
-            rank = (0, False, False, 0.0)
-        elif separator == _NO_SEPARATOR:
-            whole = not re.search(r"[,;\t]", header.row.cells[0])
-            rank = (header.matches, header.fits and whole, whole, header.numeric_share)
-        else:
-            rank = (header.matches, header.fits and several, several, header.numeric_share)
-        if header is None and rows and all(map(is_numeric, rows[0].cells)):
-            rank = (0, True, True, 1.0)
-        candidates.append((rank, separator, header, rows))
-        if rank == (len(set(expected)), True, True, 1.0) and expected:
-            break
-    best = max(candidates, key=lambda candidate: candidate[0], default=None)
-    if refusal and (best is None or not all(best[0])):
-        raise refusal
-    assert best is not None
-    _, separator, header, rows = best
-    top = check_header(header, rows, expected, origin).row
-    body = [row for row in rows_of(lines, separator, origin) if row.number > top.number]
+    separator, header = _find_layout(lines, expected, origin)
+    width = len(header.cells)
+    check_size(source, len(lines) - lines.count("") - header.number - HEAD_ROWS, width)
+    rows = [row for row in rows_of(lines, separator, origin) if row.number > header.number]
     if separator == SPACES:
-        body = [_separate(row) if len(row.cells) < len(top.cells) else row for row in body]
-    return arrange(top, body, origin), separator
+        rows = [separate_fields(row) if len(row.cells) < width else row for row in rows]
+    return arrange(header, rows, origin), separator

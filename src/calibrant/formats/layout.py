@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from calibrant.errors import InputError
@@ -11,6 +12,10 @@ from calibrant.formats.limits import check_size
 
 # The header is looked for in this many rows that are not empty, comments aside.
 HEAD_ROWS = 100
+_HEAD_ROWS_WITH_COMMENTS = 5000
+# A wide row is judged by its first cells.
+_SAMPLE = 50
+_LABEL = re.compile(r"[#%]\w.*")
 _SUMMARY = re.compile(r"(?:(grand total|totals?|sum)|mean|average|avg):?")
 
 
@@ -57,12 +62,12 @@ def head(rows: Iterable[Row], expected: Sequence[str]) -> list[Row]:
     wanted = {fold(name) for name in expected}
     taken: list[Row] = []
     remaining = HEAD_ROWS
-    for row in rows:
+    for row in islice(rows, _HEAD_ROWS_WITH_COMMENTS):
         taken.append(row)
         if row.comment:
             continue
         remaining -= 1
-        if remaining > 5 and wanted and wanted <= set(map(fold, row.cells[: 10**4])):
+        if remaining > 5 and wanted and wanted <= set(map(fold, row.cells)):
             remaining = 5
         if not remaining:
             break
@@ -72,7 +77,7 @@ def head(rows: Iterable[Row], expected: Sequence[str]) -> list[Row]:
 def _names(row: Row, wanted: set[str]) -> list[str]:
     """A row as a header. NumPy starts one with # and Dakota with %."""
     names = [unguard_formula(cell.strip()) for cell in row.cells]
-    if fold(names[0]) not in wanted and (row.comment or re.match(r"%\w+_id$", names[0])):
+    if row.comment and fold(names[0]) not in wanted:
         names[0] = names[0].lstrip("#% ").strip('"')
     return names
 
@@ -80,7 +85,7 @@ def _names(row: Row, wanted: set[str]) -> list[str]:
 def find_header(rows: Sequence[Row], expected: Sequence[str]) -> Header | None:
     """The row that names the most expected columns or, failing that, looks most like a header."""
     wanted = {fold(name) for name in expected}
-    counts = [sum(map(is_numeric, row.cells[:50])) for row in rows]
+    counts = [sum(map(is_numeric, row.cells[:_SAMPLE])) for row in rows]
     data = [row for row, count in zip(rows, counts, strict=True) if count and not row.comment]
     data = data or [row for row in rows if not row.comment] or list(rows)
     if not data:
@@ -88,13 +93,13 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> Header | None:
     width = Counter(len(row.cells) for row in reversed(data)).most_common(1)[0][0]
     typical = next(row for row in reversed(data) if len(row.cells) == width)
     used = used_width(typical.cells)
-    share = sum(map(is_numeric, typical.cells[:50])) / max(min(used, 50), 1)
+    share = sum(map(is_numeric, typical.cells[:_SAMPLE])) / max(min(used, _SAMPLE), 1)
 
     best: tuple[tuple[int, ...], Row] | None = None
-    distance = len(rows)  # to the next row with numbers, units aside
+    distance = len(rows)  # to the next row of data
     for row, count in zip(reversed(rows), reversed(counts), strict=True):
         filled = sum(1 for cell in row.cells if cell.strip())
-        if count < min(filled, 50) or wanted.intersection(row.cells):
+        if count < min(filled, _SAMPLE) or wanted.intersection(row.cells):
             names = _names(row, wanted)
             matches = len(wanted.intersection(map(fold, names)))
             fits = used <= len(names) and used_width(names) <= width
@@ -104,17 +109,19 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> Header | None:
             if best is None or (*rank, -distance) >= best[0]:
                 best = (*rank, -distance), Row(row.number, names)
         if not row.comment:
-            distance = 0 if count else distance + (distance < len(rows))
+            like_data = count and is_numeric(row.cells[0]) == is_numeric(typical.cells[0])
+            distance = 0 if like_data else distance + (distance < len(rows))
     return best and Header(best[1], best[0][0], bool(best[0][2]), share)
 
 
 def _is_units(cells: Sequence[str]) -> bool:
-    known = sum(map(is_unit, cells))
+    units = [cell.strip() for cell in cells if is_unit(cell)]
     words = [cell.strip() for cell in cells if not is_missing(cell) and not is_unit(cell)]
-    # "1" is the unit of a pure number. Any other word that starts like a number is data.
-    if any(word != "1" and re.match(r"[+\-−]?\.?\d|[*#]", word) for word in words):
+    # Beside real units, "1" is that of a pure number. Any other number makes a row of data.
+    allowed = "1" if any(unit != "-" for unit in units) else None
+    if any(word != allowed and re.match(r"[+\-−]?\.?\d|[*#]", word) for word in words):
         return False
-    return known > 0 and known >= len(words)
+    return len(units) >= max(len(words), 1)
 
 
 def check_header(
@@ -128,8 +135,10 @@ def check_header(
         )
     wanted = {fold(name) for name in expected}
     down = wanted.intersection(fold(row.cells[0]) for row in rows if not row.comment)
-    beside = [cell for cell in header.row.cells[1:] if cell]
-    if len(down) > header.matches or (down and beside and all(map(is_numeric, beside))):
+    beside = [cell for cell in header.row.cells[1:] if cell and fold(cell) not in wanted]
+    if len(down) > header.matches or (
+        header.matches == 1 and down and beside and all(map(is_numeric, beside))
+    ):
         raise origin.error(
             header.row,
             "The names run down the first column, so the table seems to be transposed.",
@@ -152,13 +161,15 @@ def arrange(header: Row, rows: list[Row], origin: Origin) -> Grid:
     """The rows below a header as columns, without units, comments and repeats of the header."""
     names = header.cells
     width = used_width(names)
-    rows = _without_comments(rows, width, origin)
-    first = names[0]
-    rows = [
-        row
-        for row in rows
-        if first not in row.cells[0] or _names(row, set())[:width] != names[:width]
-    ]
+    rows = without_comments(rows, width, origin)
+    if width > 1:
+        last = slice(width - 1, width)
+        rows = [
+            row
+            for row in rows
+            if names[width - 1] not in "".join(row.cells[last])
+            or _names(row, set())[:width] != names[:width]
+        ]
     if _starts_with_units(rows):
         rows = rows[1:]
     check_size(origin.source, len(rows), width)
@@ -168,7 +179,7 @@ def arrange(header: Row, rows: list[Row], origin: Origin) -> Grid:
         ):
             raise origin.error(
                 row,
-                f"This row has {len(row.cells)} values, but the table has {width} columns.",
+                f"The table has {width} columns, but this row has {len(row.cells)}.",
                 "Give every row one value per column, or start the line with # to leave it out."
                 if len(row.cells) < width
                 else "Name every column, and put quotes around a value that holds the separator.",
@@ -186,14 +197,19 @@ def _starts_with_units(rows: Sequence[Row]) -> bool:
     found = False
     for j, cell in enumerate(rows[0].cells):
         below = [row.cells[j] for row in rows[1:20] if j < len(row.cells)]
-        if any(map(is_numeric, below)):
+        filled = [each for each in below if not is_missing(each)]
+        if 2 * sum(map(is_numeric, filled)) > len(filled):
             found = found or is_unit(cell)
-        elif not is_missing(cell) and not re.fullmatch(r"(?i)[(\[].*|units?:?", cell.strip()):
+        elif (
+            filled
+            and not is_missing(cell)
+            and not re.fullmatch(r"(?i)[(\[].*|units?:?", cell.strip())
+        ):
             return False
     return found
 
 
-def _without_comments(rows: list[Row], width: int, origin: Origin) -> list[Row]:
+def without_comments(rows: list[Row], width: int, origin: Origin) -> list[Row]:
     """A row that starts with #3 is commented out, unless that is how its tests are labelled."""
     kept = [row for row in rows if not row.comment]
     if len(kept) == len(rows):
@@ -201,7 +217,10 @@ def _without_comments(rows: list[Row], width: int, origin: Origin) -> list[Row]:
     doubtful = [
         row
         for row in rows
-        if row.comment and len(row.cells) == width and re.fullmatch(r"#\d+", row.cells[0].strip())
+        if row.comment
+        and len(row.cells) == width
+        and _LABEL.fullmatch(row.cells[0].strip())
+        and any(map(is_numeric, row.cells))
     ]
     if doubtful and not kept:
         return doubtful

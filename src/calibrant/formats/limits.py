@@ -1,7 +1,9 @@
-"""How large a table may be."""
+"""How large a file or a table may be."""
 
 from calibrant.errors import InputError
 
+MAX_FILE_BYTES = 200_000_000
+MAX_UNPACKED_BYTES = 500_000_000
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 10_000_000

@@ -16,7 +16,7 @@ from calibrant.formats.layout import (
     head,
     used_width,
 )
-from calibrant.formats.limits import check_size
+from calibrant.formats.limits import MAX_UNPACKED_BYTES, check_size
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
@@ -55,6 +55,7 @@ def _read_workbook(data: bytes, source: str, sheet: str | None) -> dict[str, lis
     """The named sheet, or else every visible one, if it holds anything."""
     from python_calamine import CalamineError, CalamineWorkbook, PasswordError
 
+    _check_unpacked_size(data, source)
     try:
         with CalamineWorkbook.from_filelike(BytesIO(data)) as book:
             sheets = {name: _rows(book, name, source) for name in _choose(book, sheet, source)}
@@ -67,6 +68,21 @@ def _read_workbook(data: bytes, source: str, sheet: str | None) -> dict[str, lis
             source,
         ) from None
     return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _check_unpacked_size(data: bytes, source: str) -> None:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        size = sum(member.file_size for member in ZipFile(BytesIO(data)).infolist())
+    except BadZipFile, NotImplementedError, ValueError:
+        return  # an .xls file, or damage that the reader will name
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"Unpacked, the workbook is larger than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.",
+            "Save the sheet that the study needs as CSV.",
+            source,
+        )
 
 
 def _choose(book: CalamineWorkbook, sheet: str | None, source: str) -> list[str]:
@@ -88,11 +104,12 @@ def _choose(book: CalamineWorkbook, sheet: str | None, source: str) -> list[str]
 def _rows(book: CalamineWorkbook, name: str, source: str) -> list[Row]:
     from python_calamine import CellError
 
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     check_size(source, sheet.height, sheet.width)
     rows = []
     first = sheet.start[0] + 1 if sheet.start else 1
-    for number, values in enumerate(sheet.to_python(preserve_errors=True), first):
+    content = sheet.to_python(preserve_errors=True)
+    for number, values in enumerate(content, first):
         cells = [each.value if isinstance(each, CellError) else spell(each) for each in values]
         if used_width(cells):
             rows.append(Row(number, cells, cells[0].startswith("#") and not is_failed(cells[0])))

@@ -1,9 +1,8 @@
 """The one reader for measurements, tables of runs, prediction points and a command's results."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from pathlib import Path
@@ -17,14 +16,14 @@ from calibrant.formats.cells import (
     AmbiguousNumberError,
     decimal_marks,
     fold,
+    is_category,
     is_failed,
-    is_missing,
-    is_numeric,
     parse_cell,
     spell,
     unguard_formula,
 )
 from calibrant.formats.delimited import read_delimited
+from calibrant.formats.headerless import read_headerless
 from calibrant.formats.layout import Origin
 from calibrant.formats.limits import check_size
 from calibrant.formats.numbers import quoted
@@ -48,15 +47,14 @@ class Table:
     _expected: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name, count in Counter(self.names).items():
-            if count > 1:
-                problem = f"{count} columns are named {quoted(name)}."
-                raise self.error(None, None, problem, "Give each column its own name.")
+        check_distinct(self.names, self.source)
 
     @classmethod
     def from_columns(cls, columns: Any, source: str) -> Self:
         """From a DataFrame, or a mapping of name to sequence."""
-        if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
+        if (
+            not isinstance(columns, Mapping) and getattr(columns, "ndim", None) != 2
+        ) or not hasattr(columns, "items"):
             problem = f"A table cannot be made from a {type(columns).__name__}."
             raise InputError(problem, "Pass a DataFrame, or a dict of columns.", source)
         pairs = [(str(name), _own(values, name, source)) for name, values in columns.items()]
@@ -68,6 +66,11 @@ class Table:
         check_size(source, rows, len(pairs))
         names = tuple(name for name, _ in pairs)
         return cls(source, names, tuple(values for _, values in pairs), range(1, rows + 1))
+
+    def derived(self, columns: Mapping[str, Any]) -> Self:
+        """Other columns for the same rows, whose errors still point into the original file."""
+        table = self.from_columns(columns, self.source)
+        return replace(table, _row_numbers=self._row_numbers, _row_word=self._row_word)
 
     def __len__(self) -> int:
         return len(self._row_numbers)
@@ -120,7 +123,7 @@ class Table:
     def column(self, name: str) -> NDArray[Any]:
         """Floats or, if the column is a category, strings."""
         cells = self._cells(name)
-        if isinstance(cells, np.ndarray) or not _is_category(cells):
+        if isinstance(cells, np.ndarray) or not is_category(cells):
             return self.numbers(name)
         return np.array(self.texts(name), dtype=str)
 
@@ -163,7 +166,7 @@ class Table:
             try:
                 values[row] = parse_cell(cell, marks)
             except AmbiguousNumberError as error:
-                remedy = "Save it with commas between columns, decimal points and no thousands separators."
+                remedy = "Use commas between columns, decimal points and no thousands separators."
                 raise self.error(row, name, f"{error}.", remedy) from None
             except ValueError as error:
                 if finite or not is_failed(cell.strip()):
@@ -184,6 +187,8 @@ class Table:
                 return marks
         if marks:
             return marks if len(marks) == 1 else set()
+        if len(self._table_marks) == 2:
+            return set() if self._separator == ";" else {"."}
         return self._table_marks or {"," if self._separator == ";" else "."}
 
     @cached_property
@@ -195,15 +200,11 @@ class Table:
         return decimal_marks(str(cell) for column in self._columns for cell in column[:1000])
 
 
-def _is_category(cells: Sequence[str]) -> bool:
-    """Labels, as opposed to numbers with a few slips or with units typed beside them."""
-    filled = [cell.strip() for cell in cells if not is_missing(cell)]
-    if not filled or 2 * sum(is_numeric(cell) or is_failed(cell) for cell in filled) >= len(filled):
-        return False
-    return not all(is_numeric(cell) or _QUANTITY.fullmatch(cell) for cell in filled)
-
-
-_QUANTITY = re.compile(r"[<>~$€£]?\s*[+\-−]?(?:\d+[.,]\d+\s*[^\d.,]*|\d+(?:\s+\D+|[%°]\D*))")
+def check_distinct(names: Sequence[str], source: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            problem = f"{count} columns are named {quoted(name)}."
+            raise InputError(problem, "Give each column its own name.", source)
 
 
 def _own(values: Any, name: object, source: str) -> Column:
@@ -214,7 +215,7 @@ def _own(values: Any, name: object, source: str) -> Column:
         problem = f"{name!r} is not one column of values."
         raise InputError(problem, "Give it a list with one value per row.", source)
     if np.ma.isMaskedArray(values):
-        array = np.where(np.ma.getmaskarray(values), None, array)  # type: ignore[call-overload]
+        array = np.where(np.ma.getmaskarray(values), None, array)
     if array.dtype.kind in "fiu":
         return array
     plain = (each.item() if isinstance(each, np.floating) else each for each in array)
@@ -223,18 +224,31 @@ def _own(values: Any, name: object, source: str) -> Column:
     )
 
 
-def read_table(path: Path, expected: Sequence[str] = (), sheet: str | None = None) -> Table:
-    """Read text or a spreadsheet. `expected` names help to find the header and the separator."""
+def read_table(
+    path: Path,
+    expected: Sequence[str] = (),
+    sheet: str | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+) -> Table:
+    """Read text or a spreadsheet.
+
+    `expected` names help to find the header and the separator; one that is absent is an error
+    only once it is asked for. `columns` names every column of a text file that has no header.
+    """
     source, data = str(path), read_bytes(path)
-    separator = None
+    origin, separator = Origin(source), None
     if is_spreadsheet(data):
+        if columns:
+            raise InputError("A spreadsheet names its own columns.", "Give it a header.", source)
         grid, origin = read_sheet(data, source, expected, sheet)
     elif sheet is not None:
         raise InputError("A text file has no sheets.", f'Remove sheet = "{sheet}".', source)
+    elif columns:
+        grid, separator = read_headerless(decode(data), source, columns)
     else:
-        origin = Origin(source)
         grid, separator = read_delimited(decode(data), source, expected)
     if not grid.numbers:
         raise InputError("The table has no rows of data.", "Add them below the header.", source)
-    names, columns = tuple(grid.names), tuple(grid.columns)
-    return Table(source, names, columns, grid.numbers, origin.row_word, separator, tuple(expected))
+    names, cells = tuple(grid.names), tuple(grid.columns)
+    return Table(source, names, cells, grid.numbers, origin.row_word, separator, tuple(expected))

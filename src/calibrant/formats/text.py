@@ -4,8 +4,8 @@ from math import inf
 from pathlib import Path
 
 from calibrant.errors import InputError
+from calibrant.formats.limits import MAX_FILE_BYTES
 
-MAX_FILE_BYTES = 200_000_000
 # In order of preference. Given every encoding, a short "T (°C)" is taken for Japanese.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 
@@ -13,10 +13,9 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
-            # A pipe has no size to ask for.
             size = path.stat().st_size
             data = b"" if size > MAX_FILE_BYTES else stream.read(size + 1)
-            if len(data) > size:
+            if len(data) > size:  # a pipe states no size
                 data += stream.read(MAX_FILE_BYTES)
     except FileNotFoundError, NotADirectoryError:
         raise InputError("There is no such file.", "Check the path.", path) from None
