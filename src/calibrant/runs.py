@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from calibrant.data.conditions import Test
 from calibrant.numerics.arrays import Floats
 
@@ -21,6 +23,12 @@ class Success:
     values: Mapping[str, Floats]
     # The simulator's own rising grid. It spans the test's, but need not match it.
     along: Floats | None = None
+
+    def at(self, test: Test, output: str) -> Floats:
+        """One output at the test's own points."""
+        if self.along is None or test.along is None:
+            return self.values[output]
+        return np.interp(test.along, self.along, self.values[output])
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Backend(Protocol):
     def submit(self, number: int, run: Run, waiting: int) -> None:
         """`waiting` runs are still to come after this one."""
 
-    def next(self) -> Report:
-        """Waits for a job to end."""
+    def next(self) -> Report | None:
+        """Waits for a job to end. None: ask again, since `slots` may have changed."""
 
     def close(self) -> list[Report]:
         """Ends every job, and gives the reports that were not yet collected."""

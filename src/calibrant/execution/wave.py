@@ -41,8 +41,10 @@ class Wave:
                 self._running[number] = key
                 backend.submit(number, self._runs[key], len(self._waiting))
             if self._running:
-                _, result = report = backend.next()
+                if (report := backend.next()) is None:
+                    continue
                 self.receive(report)
+                result = report[1]
                 lost_in_a_row = lost_in_a_row + 1 if isinstance(result, RunLost) else 0
                 if not isinstance(result, Finished | RunLost):
                     raise result
@@ -79,7 +81,9 @@ class Wave:
         problem = f"The first {len(streak)} runs all failed." if streak[1:] else "The run failed."
         if ledger.witness is not None:
             backend.submit(next(_numbers), ledger.witness, 0)
-            _, result = backend.next()
+            while (report := backend.next()) is None:
+                pass
+            result = report[1]
             if isinstance(result, RunLost):
                 raise SimulatorError(str(result), "Run the study again.")
             if not isinstance(result, Finished):
