@@ -1,97 +1,206 @@
-from collections.abc import Mapping, Sequence
+"""An emulator of named outputs, trained on completed runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
-from calibrant.data.features import Features
+from calibrant.data.conditions import Conditions
+from calibrant.data.outputs import Output
+from calibrant.emulators.chaos import PolynomialChaos
+from calibrant.emulators.curves import Curves, CurveSection
 from calibrant.emulators.gp import GaussianProcess
-from calibrant.emulators.surrogate import Sample
-from calibrant.predictor import Prediction
+from calibrant.emulators.kernel import Kernel
+from calibrant.emulators.layout import Layout, Placed
+from calibrant.emulators.surrogate import LeftOut, Section, State, is_constant
+from calibrant.emulators.training import Training
+from calibrant.errors import InputError
+from calibrant.numerics.arrays import Array, Indices
+from calibrant.parameters import Parameters
+from calibrant.predictor import Prediction, Response, Spread
+from calibrant.runs import Completed
+
+type Kind = Literal["gp", "pc"]
+type Model = GaussianProcess | PolynomialChaos
+
+# Stored states hold this number. Raise it if the same state would give other predictions.
+FORMAT = 1
+MOST_CORRELATED_ROWS = 256
+MOST_COMPONENTS = 24
+# Components are added until the truncation error is this share of the squared error of those kept,
+# or this share of the curves' variance.
+MINOR, NEGLIGIBLE = 0.1, 1e-9
+Z_95 = 1.959964
 
 
-def _arrays(runs, parameters, outputs):
-    columns = {n: np.array([r.test.inputs[n] for r, _ in runs]) for n in runs[0][0].test.inputs}
-    features = Features.spanning(columns)
-    theta = np.array([[r.parameters[n] for n in parameters.names] for r, _ in runs])
-    inputs = features.encode(columns, len(runs))
-    ys = {
-        o.name: o.modelled(np.array([np.ravel(s.values[o.name])[0] for _, s in runs]))
-        for o in outputs
-    }
-    return features, np.hstack([inputs, parameters.to_unit(theta)]), inputs.shape[1], ys
+@dataclass(frozen=True)
+class EmulatedOutput:
+    models: tuple[Model, ...]  # one, or one per component of `curves`
+    curves: Curves | None
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        """Arrays of [runs] or, with `along`, [runs, some points]."""
+        parts = [model.left_out for model in self.models]
+        return parts[0] if self.curves is None else self.curves.left_out(parts)
+
+    @property
+    def checks(self) -> dict[str, float | None]:
+        actual, predicted, sd = self.left_out
+        error = actual - predicted
+        rmse = float(np.sqrt(np.mean(error**2)))
+        if is_constant(actual):
+            return {"q2": None, "loo_rmse": rmse, "coverage": None}
+        # Against the mean curve: a shape that all runs share is no credit to the emulator.
+        q2 = 1 - rmse**2 / float(actual.var(axis=0).mean())
+        covered = abs(error) <= Z_95 * sd + 1e-12 * abs(actual).max()
+        return {"q2": q2, "loo_rmse": rmse, "coverage": float(covered.mean())}
+
+    def at(self, placed: Placed, test: Indices) -> Section:
+        sections = [model.at(placed.inputs) for model in self.models]
+        if self.curves is not None:
+            return CurveSection(self.curves, sections, placed, test)
+        if np.array_equal(test, np.arange(len(placed.inputs))):
+            return sections[0]
+        return partial(_at_rows, sections[0], test)
 
 
 @dataclass(frozen=True)
 class Emulator:
-    features: Features
-    parameters: object
-    models: Mapping[str, GaussianProcess]
-    notes: Sequence[str] = ()
-    exact = False
-    degree = None
+    parameters: Parameters
+    layout: Layout
+    outputs: Mapping[str, EmulatedOutput]
+    notes: tuple[str, ...]
 
-    def at(self, conditions):
-        inputs = self.features.encode(conditions.inputs, len(conditions.labels))
-        sections = {name: model.at(inputs) for name, model in self.models.items()}
-        rows = conditions.test
+    @property
+    def exact(self) -> bool:
+        return False
 
-        def response(theta, spread="none"):
-            if spread == "covariance" and len(rows) > 256:
+    @property
+    def degree(self) -> int | None:
+        """The mean's total degree in `Parameters.to_unit(theta)`; None if it is no polynomial."""
+        models = (model for output in self.outputs.values() for model in output.models)
+        return max(
+            (each.degree for each in models if isinstance(each, PolynomialChaos)), default=None
+        )
+
+    @property
+    def checks(self) -> dict[str, dict[str, float | None]]:
+        return {name: output.checks for name, output in self.outputs.items()}
+
+    @property
+    def left_out(self) -> dict[str, LeftOut]:
+        return {
+            name: LeftOut._make(each.ravel() for each in output.left_out)
+            for name, output in self.outputs.items()
+        }
+
+    def at(self, conditions: Conditions) -> Response:
+        placed = self.layout.place(conditions)
+        sections = {name: each.at(placed, conditions.test) for name, each in self.outputs.items()}
+
+        def response(theta: Array, spread: Spread = "none") -> Mapping[str, Prediction]:
+            if spread == "covariance" and len(conditions) > MOST_CORRELATED_ROWS:
                 spread = "variance"
-            unit, out = self.parameters.to_unit(theta), {}
-            for name, section in sections.items():
-                m, v, c = section(unit, spread)
-                out[name] = Prediction(
-                    m[:, rows],
-                    None if v is None else v[:, rows],
-                    None if c is None else c[:, rows[:, None], rows],
-                )
-            return out
+            unit = self.parameters.to_unit(theta)
+            return {name: section(unit, spread) for name, section in sections.items()}
 
         return response
 
-    @property
-    def left_out(self):
-        return {name: model.leave_one_out() for name, model in self.models.items()}
-
-    @property
-    def checks(self):
-        return {
-            name: {
-                "q2": float(1 - np.mean((a - p) ** 2) / a.var()) if a.var() else None,
-                "loo_rmse": float(np.sqrt(np.mean((a - p) ** 2))),
-                "coverage": float(np.mean(abs(a - p) <= 1.96 * s)),
-            }
-            for name, (a, p, s) in self.left_out.items()
-        }
-
-    def state(self):
-        return {
-            f"{i}.0.{k}": v
-            for i, m in enumerate(self.models.values())
-            for k, v in m.state().items()
-        }
+    def state(self) -> State:
+        """Keys are `OUTPUT.COMPONENT.FIELD`, the first two as positions."""
+        state = {"format": np.array([FORMAT])}
+        for position, output in enumerate(self.outputs.values()):
+            for component, model in enumerate(output.models):
+                fields = model.state().items()
+                state |= {f"{position}.{component}.{field}": array for field, array in fields}
+        return state
 
 
-def train(kind, runs, parameters, outputs, rng, *, order=None, start=None):
-    features, x, inputs, ys = _arrays(runs, parameters, outputs)
-    return Emulator(
-        features,
-        parameters,
-        {n: GaussianProcess.fit(x, y, rng, inputs=inputs) for n, y in ys.items()},
+def train(
+    kind: Kind,
+    runs: Sequence[Completed],
+    parameters: Parameters,
+    outputs: Sequence[Output],
+    rng: np.random.Generator,
+    *,
+    order: int | None = None,
+    start: Emulator | None = None,
+) -> Emulator:
+    """`order` fixes a polynomial's total order; `start` lends its hyperparameters as a first guess."""
+    training = Training.of(runs, parameters)
+    emulated, notes = {}, []
+    for output in outputs:
+        targets, curves = training.targets(output)
+        guesses = _kernels(start, output.name)
+        models: list[Model] = []
+        for y in targets.T[:MOST_COMPONENTS]:
+            sample, guess = training.sample(y), next(guesses, None)
+            if kind == "gp":
+                models.append(GaussianProcess.learn(sample, rng, guess))
+            else:
+                models.append(PolynomialChaos.learn(sample, rng, order, start=guess))
+            if curves is not None and _enough(models, curves):
+                break
+        emulated[output.name] = EmulatedOutput(tuple(models), curves)
+        notes += training.notes(output.name, targets)
+    return Emulator(parameters, training.layout, emulated, tuple(notes))
+
+
+def restore(
+    kind: Kind,
+    state: State,
+    runs: Sequence[Completed],
+    parameters: Parameters,
+    outputs: Sequence[Output],
+) -> Emulator:
+    """The emulator that gave `state`, from the same runs, parameters and outputs, in their order."""
+    fields: dict[str, dict[str, Array]] = {}
+    for key, array in state.items():
+        owner, _, field = key.rpartition(".")
+        fields.setdefault(owner, {})[field] = np.asarray(array)
+    if np.ravel(state.get("format", [])).tolist() != [FORMAT]:
+        raise InputError(
+            "The stored emulator has a format that this version of calibrant does not know.",
+            "Upgrade calibrant, or run the study again.",
+        )
+    training, model = (
+        Training.of(runs, parameters),
+        GaussianProcess if kind == "gp" else PolynomialChaos,
     )
-
-
-def restore(kind, state, runs, parameters, outputs):
-    features, x, inputs, ys = _arrays(runs, parameters, outputs)
-    return Emulator(
-        features,
-        parameters,
-        {
-            n: GaussianProcess.restore(
-                Sample.of(x, y, inputs),
-                {k.split(".")[2]: v for k, v in state.items() if k.startswith(f"{i}.0.")},
+    emulated, notes = {}, []
+    for position, output in enumerate(outputs):
+        targets, curves = training.targets(output)
+        stored = [each for j in range(targets.shape[1]) if (each := fields.get(f"{position}.{j}"))]
+        if not stored or len(stored[0]["lengths"]) != training.x.shape[1]:
+            raise InputError(
+                f"The stored emulator of {output.name} does not belong to these runs.",
+                "Run the study again.",
             )
-            for i, (n, y) in enumerate(ys.items())
-        },
+        pairs = zip(targets.T, stored, strict=False)
+        models = tuple(model.restore(training.sample(y), each) for y, each in pairs)
+        emulated[output.name] = EmulatedOutput(models, curves)
+        notes += training.notes(output.name, targets)
+    return Emulator(parameters, training.layout, emulated, tuple(notes))
+
+
+def _kernels(emulator: Emulator | None, name: str) -> Iterator[Kernel]:
+    if emulator is not None and name in emulator.outputs:
+        yield from (model.kernel for model in emulator.outputs[name].models)
+
+
+def _enough(models: Sequence[Model], curves: Curves) -> bool:
+    error = sum(np.mean((each.left_out.actual - each.left_out.predicted) ** 2) for each in models)
+    limit = max(MINOR * float(error), NEGLIGIBLE * curves.truncation(0))
+    return curves.truncation(len(models)) <= limit
+
+
+def _at_rows(section: Section, test: Indices, theta: Array, spread: Spread) -> Prediction:
+    mean, variance, covariance = section(theta, spread)
+    return Prediction(
+        mean[:, test],
+        None if variance is None else variance[:, test],
+        None if covariance is None else covariance[:, test[:, None], test],
     )

@@ -4,21 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import lapack
 
 from calibrant.emulators.gp_section import GaussianSection, Posterior
+from calibrant.emulators.gp_solve import solve
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import best_kernel, plain_kernel
 from calibrant.emulators.surrogate import LeftOut, Sample, Section, State, Surrogate
 from calibrant.numerics.arrays import Floats
+
+# Errors on fresh runs exceed those left out by about this much per hyperparameter per run.
+OPTIMISM = 2.0
 
 
 @dataclass(frozen=True)
 class GaussianProcess(Surrogate):
     sample: Sample
     posterior: Posterior
-    residual: Floats  # of each distinct point, left out, standardised
-    residual_variance: Floats  # before the amplitude
+    left_out: LeftOut
 
     @classmethod
     def fit(
@@ -30,60 +32,61 @@ class GaussianProcess(Surrogate):
         inputs: int = 0,
         start: Kernel | None = None,
     ) -> GaussianProcess:
-        sample = Sample.of(x, y, inputs)
+        """Fit y [points] on x [points, axes], whose first `inputs` columns are inputs."""
+        return cls.learn(Sample.of(x, y, inputs), np.random.default_rng(rng), start)
+
+    @classmethod
+    def learn(
+        cls, sample: Sample, rng: np.random.Generator, start: Kernel | None = None
+    ) -> GaussianProcess:
         if sample.scale == 0:
             return cls.given(sample, plain_kernel(sample))
-        return cls.given(sample, best_kernel(sample, np.random.default_rng(rng), start))
+        if start is not None and (len(start.lengths), start.inputs) != sample.layout:
+            start = None
+        return cls.given(sample, best_kernel(sample, rng, start))
 
     @classmethod
     def given(
         cls, sample: Sample, kernel: Kernel, amplitude: float | None = None
     ) -> GaussianProcess:
-        while True:
-            matrix = kernel.matrix(sample.x, sample.x)
-            np.fill_diagonal(matrix, 1 + kernel.nugget)
-            root, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
-            if not failed:
-                break
-            kernel = replace(kernel, nugget=10 * kernel.nugget)
-        weights = lapack.dpotrs(root, sample.y, lower=1)[0]
-        whiten = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
-        variance = 1 / np.einsum("ij,ij->j", whiten, whiten)
-        residual = weights * variance
+        """With this kernel. The amplitude, in sds of y, defaults to what leave-one-out suggests."""
+        posterior, residual, variance = solve(kernel, sample.x, sample.y)
         if amplitude is None:
-            amplitude = float(np.sqrt(np.mean(residual**2 / variance)))
-        return cls(
-            sample, Posterior(kernel, amplitude, sample.x, weights, whiten), residual, variance
-        )
+            amplitude = _honest_amplitude(kernel, residual, variance)
+        left_out = sample.left_out(residual, amplitude**2 * variance)
+        return cls(sample, replace(posterior, amplitude=amplitude), left_out)
+
+    @classmethod
+    def restore(cls, sample: Sample, state: State) -> GaussianProcess:
+        kernel = Kernel(state["lengths"], state["warps"], state["nugget"].item())
+        return cls.given(sample, kernel, state["amplitude"].item())
 
     @property
     def kernel(self) -> Kernel:
         return self.posterior.kernel
 
-    @classmethod
-    def restore(cls, sample: Sample, state: State) -> GaussianProcess:
-        kernel = Kernel(
-            state["lengths"],
-            state["warps"],
-            float(state["nugget"]),
-            1 / float(state["roughness"]) if state["roughness"] else np.inf,
-        )
-        return cls.given(sample, kernel, float(state["amplitude"]))
-
     def state(self) -> State:
-        kernel = self.kernel
         return {
-            "lengths": kernel.lengths,
-            "warps": kernel.warps,
-            "nugget": np.array(kernel.nugget),
-            "roughness": np.array(1 / kernel.smoothness),
-            "amplitude": np.array(self.posterior.amplitude),
+            "lengths": self.kernel.lengths,
+            "warps": self.kernel.warps,
+            "nugget": np.array([self.kernel.nugget]),
+            "amplitude": np.array([self.posterior.amplitude]),
         }
 
     def at(self, inputs: Floats) -> Section:
         return GaussianSection(self.sample, self.posterior, inputs)
 
-    def leave_one_out(self) -> LeftOut:
-        return self.sample.left_out(
-            self.residual, self.posterior.amplitude**2 * self.residual_variance
-        )
+
+def _honest_amplitude(kernel: Kernel, residual: Floats, variance: Floats) -> float:
+    """The amplitude at which error bars fit fresh runs.
+
+    A cluster of runs is predicted all too well, and must not vouch for the rest of the box: so the
+    runs are also averaged with more weight on the isolated ones.
+    """
+    squares, weights = residual**2 / variance, np.sqrt(variance)
+    # Capped, so that one lonely run does not decide.
+    weights = np.minimum(weights, np.sort(weights)[-min(10, len(weights))])
+    weights /= weights.sum()
+    hyperparameters = len(kernel.lengths) + len(kernel.warps) + 1
+    optimism = 1 + OPTIMISM * hyperparameters * (weights @ weights)
+    return float(np.sqrt(max(squares.mean(), weights @ squares)) * optimism)

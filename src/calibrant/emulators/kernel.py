@@ -1,7 +1,10 @@
-"""The emulator's kernel: a Matérn in the inputs times a Matérn in the warped parameters."""
+"""The emulator's kernel: a Matérn in the inputs times a Matérn in the warped parameters.
+
+Both have ν = 7/2, which is about as accurate as the squared exponential on smooth simulators and
+about as honest as ν = 5/2 on rough ones.
+"""
 
 from dataclasses import dataclass
-from math import inf
 
 import numpy as np
 
@@ -16,7 +19,6 @@ class Kernel:
     # Per parameter: the log of how much faster the output varies at the top than at the bottom.
     warps: Floats
     nugget: float  # as a share of the variance
-    smoothness: float  # Matérn's ν: 2.5, or inf for the squared exponential
 
     @property
     def inputs(self) -> int:
@@ -33,47 +35,52 @@ class Kernel:
     def place(self, x: Floats) -> tuple[Floats, Floats]:
         return self.place_inputs(x[:, : self.inputs]), self.place_parameters(x[:, self.inputs :])
 
-    def between(self, a: Array, b: Array) -> Array:
-        """One factor, between placed points [..., m, axes] and [..., n, axes]."""
-        xp, exponent = namespace(a, b), _exponent(a, b)
-        if self.smoothness == inf:
-            return xp.exp(exponent)
-        r = xp.sqrt(xp.maximum(-10 * exponent, 1e-30))
-        return (1 + r * (1 + r / 3)) * xp.exp(-r)
-
-    def with_slope(self, placed: Floats) -> tuple[Floats, Floats]:
-        """One factor among placed points, and its slope in minus half the squared distance."""
-        values = _exponent(placed, placed)
-        if self.smoothness == inf:
-            return np.exp(values, out=values), values
-        # In place, because fitting spends much of its time here.
-        np.abs(values, out=values)
-        values *= 10 / 3
-        slope = np.sqrt(3 * values)
-        decay = np.exp(-slope)
-        slope += 1
-        slope *= decay
-        values *= decay
-        values += slope
-        slope *= 5 / 3
-        return values, slope
-
     def matrix(self, a: Floats, b: Floats) -> Floats:
         """The whole kernel, without its nugget, between points of the unit box."""
         (a_inputs, a_theta), (b_inputs, b_theta) = self.place(a), self.place(b)
         matrix = np.empty((len(a), len(b)))
         for start in range(0, len(a), step := 64):
             rows = slice(start, start + step)
-            matrix[rows] = self.between(a_theta[rows], b_theta)
+            matrix[rows] = correlation(a_theta[rows], b_theta)
             if self.inputs:
-                matrix[rows] *= self.between(a_inputs[rows], b_inputs)
+                matrix[rows] *= correlation(a_inputs[rows], b_inputs)
         return matrix
 
 
-def _exponent(a: Array, b: Array) -> Array:
-    """Minus half the squared distances, as one matrix product."""
+def correlation(a: Array, b: Array) -> Array:
+    """One factor of the kernel, between placed points [..., m, axes] and [..., n, axes]."""
+    r, decay = _distance(a, b)
+    return _polynomial(r, (1 / 15, 2 / 5, 1, 1), decay)
+
+
+def correlation_and_slope(placed: Floats) -> tuple[Floats, Floats]:
+    """The same among points, and its slope in minus half the squared distance."""
+    r, decay = _distance(placed, placed)
+    slope = _polynomial(r, (7 / 15, 7 / 5, 7 / 5), decay)
+    return _polynomial(r, (1 / 15, 2 / 5, 1, 1), decay), slope
+
+
+def _distance(a: Array, b: Array) -> tuple[Array, Array]:
+    """r = √7 times the distance, from one matrix product, and exp(-r)."""
     xp = namespace(a, b)
-    half_a, half_b = (-0.5 * (each * each).sum(axis=-1, keepdims=True) for each in (a, b))
-    left = xp.concatenate([a, half_a, xp.ones_like(half_a)], axis=-1)
-    right = xp.concatenate([b, xp.ones_like(half_b), half_b], axis=-1)
-    return left @ right.mT
+    square_a, square_b = ((each * each).sum(axis=-1, keepdims=True) for each in (a, b))
+    left = 7 * xp.concatenate([-2 * a, square_a, xp.ones_like(square_a)], axis=-1)
+    right = xp.concatenate([b, xp.ones_like(square_b), square_b], axis=-1)
+    squared = left @ right.mT
+    if xp is not np:
+        r = xp.sqrt(xp.maximum(squared, 1e-30))  # the root of zero has no derivative
+        return r, xp.exp(-r)
+    r = np.sqrt(np.abs(squared, out=squared), out=squared)
+    decay = -r
+    return r, np.exp(decay, out=decay)
+
+
+def _polynomial(r: Array, coefficients: tuple[float, ...], factor: Array) -> Array:
+    """Horner's rule, times `factor`. NumPy works in place, and JAX rebinds."""
+    value = r * coefficients[0]
+    for coefficient in coefficients[1:-1]:
+        value += coefficient
+        value *= r
+    value += coefficients[-1]
+    value *= factor
+    return value

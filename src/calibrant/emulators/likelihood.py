@@ -1,8 +1,7 @@
 """A kernel's hyperparameters by maximum likelihood.
 
 The amplitude is profiled out. The rest take Newton steps with the average information matrix, as
-in restricted maximum likelihood for mixed models: it costs little beside the gradient, and needs a
-fifth of the steps of a quasi-Newton method.
+in restricted maximum likelihood for mixed models: it costs little beside the gradient.
 """
 
 from dataclasses import replace
@@ -11,16 +10,16 @@ from math import inf, log
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from calibrant.emulators.kernel import Kernel
+from calibrant.emulators.kernel import Kernel, correlation_and_slope
 from calibrant.emulators.surrogate import Sample, distinct_rows
 from calibrant.numerics.arrays import Floats
 
-SMOOTHNESSES = (inf, 2.5)
 LENGTH_BOUNDS = (0.005, 1e3)
 WARP_BOUND = 6.0
 NUGGET_BOUNDS = (1e-11, 10.0)
 # Weak Gaussian penalties, which keep a few runs from declaring an axis idle or sharply warped.
 TYPICAL_LENGTH, LOG_LENGTH_SD, WARP_SD = 1.5, 1.5, 1.0
+RESTARTS = ((0.4, 1e-2), (0.15, 1e-4))  # each: a factor on the lengths, and a nugget
 SCOUTED_POINTS = 128  # restarts see no more than these
 MOST_POINTS = 1500  # nor does the last search see more than these
 MOST_STEPS = 40
@@ -33,18 +32,16 @@ class Likelihood:
     def __init__(self, kernel: Kernel, x: Floats, y: Floats) -> None:
         self.kernel, self._x, self._y = kernel, x, y
         self._placed = kernel.place(x)
-        matrix, slope = kernel.with_slope(self._placed[1])
+        matrix, slope = correlation_and_slope(self._placed[1])
         self._slopes = [slope]
         if kernel.inputs:
             first, group = distinct_rows(self._placed[0])
             factor, factor_slope = (
-                each[:, group][group] for each in kernel.with_slope(self._placed[0][first])
+                each[:, group][group] for each in correlation_and_slope(self._placed[0][first])
             )
             factor_slope *= matrix
             self._slopes = [factor_slope, slope * factor]
             matrix = np.multiply(factor, matrix, out=factor)
-        else:
-            matrix = matrix.copy()
         np.fill_diagonal(matrix, 1 + kernel.nugget)
         self._root, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         self.loss = inf
@@ -95,7 +92,7 @@ def pack(kernel: Kernel) -> Floats:
 
 def unpack(vector: Floats, like: Kernel) -> Kernel:
     axes = len(like.lengths)
-    return Kernel(np.exp(vector[:axes]), vector[axes:-1], np.exp(vector[-1]), like.smoothness)
+    return Kernel(np.exp(vector[:axes]), vector[axes:-1], np.exp(vector[-1]))
 
 
 def _filled(like: Kernel, log_length: float, warp: float, log_nugget: float) -> Floats:
@@ -147,28 +144,26 @@ def _newton_step(gradient: Floats, information: Floats, low: Floats, high: Float
     return step
 
 
-def plain_kernel(sample: Sample, smoothness: float = inf) -> Kernel:
+def plain_kernel(sample: Sample) -> Kernel:
     axes = sample.x.shape[1]
-    lengths = np.full(axes, 0.5 * np.sqrt(axes))
-    return Kernel(lengths, np.zeros(axes - sample.inputs), 1e-4, smoothness)
+    return Kernel(np.full(axes, 0.6 * np.sqrt(axes)), np.zeros(axes - sample.inputs), 1e-4)
 
 
 def best_kernel(sample: Sample, rng: np.random.Generator, start: Kernel | None = None) -> Kernel:
     """Search from several starts on a few points, then from the best of them on many."""
-    order = rng.permutation(len(sample.y))
+    order = rng.permutation(len(sample.y))[:MOST_POINTS]
     x, y = sample.x[order], sample.y[order]
-    # Enough for the scouts to tell which axes matter.
-    few = max(SCOUTED_POINTS, 12 * x.shape[1])
-    finalists = []
-    for smoothness in SMOOTHNESSES:
-        plain = plain_kernel(sample, smoothness)
-        short = plain.lengths * np.exp(rng.normal(-1.2, 0.5, len(plain.lengths)))
-        starts = [plain, replace(plain, lengths=short, nugget=1e-2)]
-        if start is not None and start.smoothness == smoothness:
-            starts = [start, starts[1]]
-        scouts = [climb(each, x[:few], y[:few], 5 * TOLERANCE) for each in starts]
-        finalists.append(min(scouts, key=lambda scout: scout.loss).kernel)
+    few = max(SCOUTED_POINTS, 12 * x.shape[1])  # enough to tell which axes matter
+    plain = plain_kernel(sample)
+    starts = [plain if start is None else start]
+    for shrink, nugget in RESTARTS:
+        lengths = shrink * plain.lengths * rng.lognormal(0, 0.5, len(plain.lengths))
+        starts.append(replace(plain, lengths=lengths, nugget=nugget))
+    scouts = [climb(each, x[:few], y[:few], 5 * TOLERANCE) for each in starts]
+    best = min(scouts, key=lambda scout: scout.loss).kernel
     if start is not None:
-        finalists.append(start)
-    x, y = x[:MOST_POINTS], y[:MOST_POINTS]
-    return min((climb(each, x, y) for each in finalists), key=lambda found: found.loss).kernel
+        best = min(best, start, key=lambda kernel: Likelihood(kernel, x, y).loss)
+    if len(y) > few:
+        # The likelihood is flat in a nugget that is far too small, so approach it from above.
+        best = replace(best, nugget=max(best.nugget, 1e-7))
+    return climb(best, x, y).kernel

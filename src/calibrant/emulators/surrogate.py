@@ -31,7 +31,10 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """Training data without exact copies, with x in the unit box and y standardised."""
+    """Training data without exact copies, with x in the unit box and y standardised.
+
+    Points that share their inputs are neighbours.
+    """
 
     x: Floats
     y: Floats
@@ -55,6 +58,11 @@ class Sample:
                 f"x has shape {x.shape} and y has shape {y.shape}.",
                 "Give x as [points, axes] and y as [points].",
             )
+        if not 0 <= inputs < x.shape[1]:
+            raise InputError(
+                f"x has {x.shape[1]} columns, of which {inputs} are said to be inputs.",
+                "At least one column must be a parameter.",
+            )
         table = np.column_stack([x, y])
         if (bad := np.flatnonzero(~np.isfinite(table).all(axis=1))).size:
             raise InputError(f"Training point {bad[0]} is not finite.", "Leave it out.")
@@ -64,13 +72,21 @@ class Sample:
                 f"An emulator needs at least {FEWEST_POINTS} distinct runs, and has {len(first)}.",
                 "Make more runs.",
             )
-        low, high = (x.min(axis=0), x.max(axis=0)) if box is None else np.asarray(box, dtype=float)
+        order = np.argsort(distinct_rows(x[first, :inputs])[1], kind="stable")
+        first, position = first[order], np.argsort(order)[position]
+        box = (x.min(axis=0), x.max(axis=0)) if box is None else box
+        low, high = np.broadcast_to(np.asarray(box, dtype=float), (2, x.shape[1]))
         width = np.where(high > low, high - low, 1.0)
         constant = is_constant(y)
         centre, scale = (y[0], 0.0) if constant else (y[first].mean(), y[first].std())
         standard = np.zeros(len(first)) if constant else (y[first] - centre) / scale
         unit = (x[first] - low) / width
         return cls(unit, standard, inputs, low, width, float(centre), float(scale), y, position)
+
+    @property
+    def layout(self) -> tuple[int, int]:
+        """How many axes, and how many of them are inputs."""
+        return self.x.shape[1], self.inputs
 
     def unit_inputs(self, inputs: Floats) -> Floats:
         return (inputs - self.origin[: self.inputs]) / self.width[: self.inputs]
@@ -88,13 +104,11 @@ class Surrogate(ABC):
     """A model of one number as a function of inputs and parameters."""
 
     sample: Sample
+    left_out: LeftOut  # in closed form, with the hyperparameters or terms held fixed
 
     @abstractmethod
     def at(self, inputs: Floats) -> Section:
         """The model with its inputs fixed at [tests, inputs]."""
-
-    @abstractmethod
-    def leave_one_out(self) -> LeftOut: ...
 
     @abstractmethod
     def state(self) -> State:
@@ -102,7 +116,7 @@ class Surrogate(ABC):
 
     def predict(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """The mean and standard deviation at each point of x [points, axes]."""
-        x, axes, inputs = _as_points(x), self.sample.x.shape[1], self.sample.inputs
+        x, (axes, inputs) = _as_points(x), self.sample.layout
         if x.ndim != 2 or x.shape[1] != axes:
             raise InputError(f"x has shape {x.shape}.", f"Give it as [points, {axes}].")
         mean, variance = np.empty((2, len(x)))
@@ -132,16 +146,17 @@ def distinct_rows(table: Floats) -> tuple[Indices, Indices]:
     return np.unique(position, return_index=True)[1], position
 
 
-def in_chunks(evaluate: Callable[[Array], Prediction], theta: Array, step: int) -> Prediction:
-    """Evaluate `step` members of the batch at a time. JAX plans its own memory."""
+def in_chunks(evaluate: Callable[[Array], Array], batch: Array, step: int) -> Array:
+    """Evaluate `step` members at a time, to arrays or Predictions. JAX plans its own memory."""
     step = max(step, 1)
-    if len(theta) <= step or namespace(theta) is not np:
-        return evaluate(theta)
-    parts = [evaluate(theta[start : start + step]) for start in range(0, len(theta), step)]
-    joined: list[Any] = [
+    if len(batch) <= step or namespace(batch) is not np:
+        return evaluate(batch)
+    parts = [evaluate(batch[start : start + step]) for start in range(0, len(batch), step)]
+    if not isinstance(parts[0], Prediction):
+        return np.concatenate(parts)
+    return Prediction._make(
         None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True)
-    ]
-    return Prediction(*joined)
+    )
 
 
 def with_covariance(mean: Array, covariance: Array) -> Prediction:
