@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from math import nan
+from unicodedata import normalize
+
+import numpy as np
 
 from calibrant.formats.numbers import is_number, is_overflow, parse_number, quoted
+from calibrant.numerics.arrays import Floats
 
 _MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "–", "—"]
@@ -18,7 +22,7 @@ _GROUPED = re.compile(
 )
 _UNIT = re.compile(
     r"[(\[{](?:1|.*[^\d.,].*)?[)\]}]|:?[-–—]+:?|(?:1/(?!\d)|10\^).+|(?![+\-−]?\.?\d).*[%°/^²³µμΩ·].*"
-    r"|(?:[pnumcdhkMG]?(?:m|g|s|A|K|mol|Pa|bar|N|J|W|V|Hz|[lL]|eV|Wh|cal|rad|S|T|Gy|Sv|Bq|t)"
+    r"|(?:[pnumcdhkMG]?(?:mol|bar|cal|rad|Pa|Hz|eV|Wh|Gy|Sv|Bq|[mgsAKNJWVlLSTt])"
     r"(?:-?\d)?[ .*]?)++|[CFhd]"
     r"|(?i:units?|deg ?[CFK]?|degrees?|sec|seconds?|min|minutes?|hrs?|hours?|days?|yrs?|years?"
     r"|psi[ag]?|atm|torr|mmhg|[kmg]?pa|[km]w|kg|k|ft|in|lb[fms]?|btu|pp[mb]v?|rpm|pcm|percent|pct"
@@ -33,7 +37,7 @@ _GUARD = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}")
 
 def fold(name: str) -> str:
     """A name without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    return " ".join(normalize("NFC", name).split()).casefold()
 
 
 def guard_formula(text: str) -> str:
@@ -83,11 +87,13 @@ def is_category(cells: Sequence[str]) -> bool:
 
 
 def _is_quantity(cell: str) -> bool:
-    """True for 12 kg, 300K and <0.5, but not for 304L, 2B or 4 rods."""
-    match = re.fullmatch(r"[<>~$€£]?\s*[+\-−]?(\d[\d., ]*+)(.*)", cell)
+    """True for 12 kg, 300K, <0.5 and an accountant's (3) or 3-, but not for 304L, 2B or 4 rods."""
+    match = re.fullmatch(r"[<>~$€£(]?\s*[+\-−]?(\d[\d., ]*+)(.*)", cell)
     if match is None:
         return False
     number, unit = match.groups()
+    if unit in (")", "-"):
+        return unit == "-" or cell[0] == "("
     if not unit:
         return not cell[0].isdigit() or " " in number or number.count(".") + number.count(",") < 2
     return is_unit(unit) and (len(unit) > 1 or not number.isdigit() or unit in "%°Kms")
@@ -99,7 +105,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     for cell in map(str.strip, cells):
         if ("," in cell or "." in cell) and not _TWO_READINGS.fullmatch(cell):
             if grouped := _GROUPED.fullmatch(cell):
-                marks.add(grouped["mark"] or {".": ",", ",": "."}.get(grouped["group"], ""))
+                marks.add(grouped["mark"] or ("." if grouped["group"] == "," else ""))
             elif is_numeric(cell):
                 marks.add("," if "," in cell else ".")
     return marks - {""}
@@ -118,6 +124,17 @@ def parse_cell(cell: str, marks: set[str]) -> float:
         cell = cell.replace(grouped["group"], "")
     pointed = cell.replace(",", ".")
     return parse_number(pointed if is_number(pointed) else cell)
+
+
+def plain_floats(joined: str, marks: set[str]) -> Floats | None:
+    """What `parse_cell` gives for cells joined by NUL, but faster; None if one needs its care."""
+    if not joined.isascii() or any(mark in joined for mark in {"_", ",", "."} - marks):
+        return None
+    cells = joined.replace(",", ".").replace("D", "e").split("\0")
+    try:
+        return np.array([float(cell or "nan") for cell in cells])
+    except ValueError:
+        return None
 
 
 class AmbiguousNumberError(ValueError):

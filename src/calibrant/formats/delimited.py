@@ -20,7 +20,7 @@ from calibrant.formats.layout import (
     head,
     used_width,
 )
-from calibrant.formats.limits import MAX_COLUMNS, check_size
+from calibrant.formats.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_size
 from calibrant.formats.numbers import split_numbers
 
 SPACES = " "
@@ -41,7 +41,15 @@ def split_lines(text: str, source: str) -> list[str]:
     # Before the lines take memory. Each row may have an empty line after it.
     check_size(source, text.count("\n") // 2 - HEAD_ROWS, 1)
     # Files joined with `cat` keep their marks, and DOS ends a file with Ctrl-Z.
-    return text.replace("\ufeff", "").rstrip("\x1a").split("\n")
+    lines = text.replace("\ufeff", "").rstrip("\x1a").split("\n")
+    if len(longest := max(lines, key=len)) > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"The line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.",
+            "Put each row on a line of its own.",
+            source,
+            f"line {lines.index(longest) + 1}",
+        )
+    return lines
 
 
 def rows_of(lines: Sequence[str], separator: str, origin: Origin) -> Iterator[Row]:
@@ -96,9 +104,13 @@ def _quoted_cells(
 
     lines = chain([row.cells[0] + "\n"], further())
     try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error:
         raise unclosed from None
+    # Two ditto marks would swallow the rows between them.
+    if any(cell.startswith("\n") and separator in cell for cell in cells):
+        raise unclosed
+    return cells
 
 
 def separate_fields(row: Row) -> Row:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from calibrant.errors import InputError
@@ -185,9 +185,11 @@ def arrange(header: Row, rows: list[Row], origin: Origin) -> Grid:
                 else "Name every column, and put quotes around a value that holds the separator.",
             )
     _refuse_summary(rows, origin)
-    columns = list(zip(*(row.cells for row in rows), strict=False)) or [()] * width
+    cells = tuple(chain.from_iterable(row.cells[:width] for row in rows))
     named = [j for j in range(width) if names[j]]
-    return Grid([names[j] for j in named], [columns[j] for j in named], [r.number for r in rows])
+    return Grid(
+        [names[j] for j in named], [cells[j::width] for j in named], [r.number for r in rows]
+    )
 
 
 def _starts_with_units(rows: Sequence[Row]) -> bool:

@@ -108,7 +108,7 @@ def _rows(book: CalamineWorkbook, name: str, source: str) -> list[Row]:
     check_size(source, sheet.height, sheet.width)
     rows = []
     first = sheet.start[0] + 1 if sheet.start else 1
-    content = sheet.to_python(preserve_errors=True)
+    content: Sequence[Sequence[object]] = sheet.to_python(preserve_errors=True)
     for number, values in enumerate(content, first):
         cells = [each.value if isinstance(each, CellError) else spell(each) for each in values]
         if used_width(cells):

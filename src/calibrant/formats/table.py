@@ -19,6 +19,7 @@ from calibrant.formats.cells import (
     is_category,
     is_failed,
     parse_cell,
+    plain_floats,
     spell,
     unguard_formula,
 )
@@ -123,8 +124,11 @@ class Table:
     def column(self, name: str) -> NDArray[Any]:
         """Floats or, if the column is a category, strings."""
         cells = self._cells(name)
-        if isinstance(cells, np.ndarray) or not is_category(cells):
+        try:
             return self.numbers(name)
+        except InputError:
+            if isinstance(cells, np.ndarray) or not is_category(cells):
+                raise
         return np.array(self.texts(name), dtype=str)
 
     def _matching(self, name: str) -> list[int]:
@@ -150,17 +154,11 @@ class Table:
         return self._columns[found[0]]
 
     def _parse(self, name: str, cells: Sequence[str], finite: bool) -> Floats:
-        joined = "".join(cells)
+        joined = "\0".join(cells)
         marks = self._marks(cells, joined)
-        # Within these bounds, Python's float reads nothing that parse_cell would not.
-        if joined.isascii() and "_" not in joined and marks:
-            mark = min(marks)
-            if ("." if mark == "," else ",") not in joined:
-                pointed = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
-                try:
-                    return np.array([float(cell or "nan") for cell in pointed])
-                except ValueError:
-                    pass
+        plain = plain_floats(joined, marks)
+        if plain is not None and len(plain) == len(cells):
+            return plain
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
             try:
@@ -179,8 +177,8 @@ class Table:
         """What is a decimal mark in 1.234 and 1,234: the column decides, or else the table."""
         if self._separator is None:
             return {"."} | (decimal_marks(cells) if "," in joined else set())
-        if self._separator != ";" and not self._has_commas:
-            return {"."}
+        if "," not in joined and "." not in joined:
+            return set()
         for sample in (cells[:20], cells):
             marks = decimal_marks(sample)
             if len(marks) == 1 and ("," if "." in marks else ".") not in joined:
@@ -192,12 +190,8 @@ class Table:
         return self._table_marks or {"," if self._separator == ";" else "."}
 
     @cached_property
-    def _has_commas(self) -> bool:
-        return any("," in "".join(column) for column in self._columns)  # type: ignore[arg-type]
-
-    @cached_property
     def _table_marks(self) -> set[str]:
-        return decimal_marks(str(cell) for column in self._columns for cell in column[:1000])
+        return decimal_marks(str(cell) for column in self._columns for cell in column[:100])
 
 
 def check_distinct(names: Sequence[str], source: str) -> None:
@@ -215,7 +209,7 @@ def _own(values: Any, name: object, source: str) -> Column:
         problem = f"{name!r} is not one column of values."
         raise InputError(problem, "Give it a list with one value per row.", source)
     if np.ma.isMaskedArray(values):
-        array = np.where(np.ma.getmaskarray(values), None, array)
+        array = np.array(values.tolist(), dtype=object)
     if array.dtype.kind in "fiu":
         return array
     plain = (each.item() if isinstance(each, np.floating) else each for each in array)
