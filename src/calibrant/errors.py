@@ -1,6 +1,7 @@
 """The errors that a user can act on. Anything else that escapes is a bug of ours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from os import PathLike
 
@@ -34,6 +35,17 @@ class InputError(CalibrantError):
 
 class SimulatorError(CalibrantError):
     """The simulator failed so often that there is nothing to calibrate."""
+
+
+@contextmanager
+def located(file: str | PathLike[str] | None, place: str | None = None) -> Iterator[None]:
+    """Gives an input error from deeper down the file and place that it could not know."""
+    try:
+        yield
+    except InputError as error:
+        if error.file:
+            raise
+        raise InputError(error.problem, error.remedy, file, error.place or place) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Parameters and their priors. Every prior is a map from a standard normal."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, log, pi
@@ -155,8 +155,9 @@ class Exponential:
 type Prior = Continuous | Discrete
 
 
-def median(prior: Prior | Exponential) -> float:
-    return float(prior.from_normal(np.zeros(1))[0])
+def quantiles(prior: Prior, *shares: float) -> list[float]:
+    values: list[float] = prior.from_normal(special(0.0).ndtri(np.array(shares))).tolist()
+    return values
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,11 @@ class Parameters:
         return np.array([parameter.nominal for parameter in self.calibrated])
 
     @property
+    def nominal_coordinates(self) -> Floats:
+        """The nominal values as standard normals, drawn in from a bound so that they can move."""
+        return np.clip(self.to_normal(self.nominal), -5, 5)
+
+    @property
     def bounds(self) -> Floats:
         """[2, parameters]: no simulator or emulator may be called outside."""
         return np.array([(each.prior.low, each.prior.high) for each in self.calibrated]).T
@@ -227,6 +233,11 @@ class Parameters:
     def named(self, theta: Floats) -> dict[str, float]:
         """One parameter vector as a simulator takes it."""
         return dict(zip(self.names, theta.tolist(), strict=True)) | {**self.fixed}
+
+    def only(self, names: Collection[str]) -> Parameters:
+        """Those that one simulator takes, without their correlation."""
+        fixed = {name: value for name, value in self.fixed.items() if name in names}
+        return Parameters(tuple(each for each in self.calibrated if each.name in names), fixed)
 
     def within(self, box: Floats) -> Self:
         """The same parameters with their priors cut to `box` [2, parameters]."""

@@ -1,10 +1,11 @@
 """The predictor seam: parameters go in, outputs and their own uncertainty come out."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from calibrant.data.conditions import Conditions
-from calibrant.numerics.arrays import Array
+from calibrant.numerics.arrays import Array, Indices
 
 type Spread = Literal["none", "variance", "covariance"]
 
@@ -15,6 +16,11 @@ class Prediction(NamedTuple):
     mean: Array  # [batch, rows]
     variance: Array | None = None  # [batch, rows]
     covariance: Array | None = None  # [batch, rows, rows], with `variance` on its diagonal
+
+    @property
+    def spread(self) -> Array | None:
+        """The fullest account of its uncertainty that it has."""
+        return self.variance if self.covariance is None else self.covariance
 
 
 class Response(Protocol):
@@ -35,3 +41,19 @@ class Predictor(Protocol):
         """True if it is the simulator itself, and so has no uncertainty of its own."""
 
     def at(self, conditions: Conditions) -> Response: ...
+
+
+@dataclass(frozen=True)
+class Selecting:
+    """A predictor that takes only some of the study's parameters."""
+
+    inner: Predictor
+    positions: Indices
+
+    @property
+    def exact(self) -> bool:
+        return self.inner.exact
+
+    def at(self, conditions: Conditions) -> Response:
+        response = self.inner.at(conditions)
+        return lambda theta, spread="none": response(theta[..., self.positions], spread)

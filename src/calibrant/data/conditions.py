@@ -1,6 +1,6 @@
 """Where the simulator is wanted: tests, their inputs, and the rows within them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -91,3 +91,10 @@ class Conditions:
             test,
             {name: values[rows] for name, values in self.profile.items()},
         )
+
+
+def first_seen(columns: Sequence[Column], count: int) -> Indices:
+    """Numbers the distinct rows of these columns 0, 1, ... in the order that they first appear."""
+    seen: dict[tuple[Any, ...], int] = {}
+    rows = zip(*(column.tolist() for column in columns), strict=True) if columns else [()] * count
+    return np.array([seen.setdefault(row, len(seen)) for row in rows], dtype=np.intp)

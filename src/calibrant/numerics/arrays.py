@@ -1,6 +1,8 @@
 """Array types, and the switch that lets one piece of code run on NumPy and on JAX."""
 
+from collections.abc import Callable, Iterable
 from importlib import import_module
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -33,3 +35,31 @@ def log_sum_exp(values: Array, axis: int = -1) -> Array:
     top = xp.where(xp.isfinite(top), top, 0.0)
     with np.errstate(divide="ignore"):
         return xp.log(xp.sum(xp.exp(values - top), axis=axis)) + xp.squeeze(top, axis)
+
+
+def end_to_end(lengths: Iterable[int]) -> tuple[slice, ...]:
+    """Adjacent slices of these lengths."""
+    return tuple(starmap(slice, pairwise(accumulate(lengths, initial=0))))
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def in_chunks[T](function: Callable[[Array], T], batch: Array, size: int) -> T:
+    """`function(batch)` a few rows at a time. It returns an array or nested tuples of them."""
+    if len(batch) <= max(size, 1):
+        return function(batch)
+    joined: T = _join([function(batch[part]) for part in chunks(len(batch), size)])
+    return joined
+
+
+def _join(parts: list[Any]) -> Any:
+    first = parts[0]
+    if first is None:
+        return None
+    if not isinstance(first, tuple):
+        return namespace(first).concatenate(parts)
+    fields = [_join(list(field)) for field in zip(*parts, strict=True)]
+    return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)

@@ -1,0 +1,1 @@
+"""What to make of a posterior: predictions, scores, summaries and findings."""

@@ -1,0 +1,109 @@
+"""What the user should know of a result, and what to do about it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.model_error.modular import Modular
+from calibrant.model_error.treatment import Treatment
+from calibrant.numerics.arrays import Floats
+from calibrant.parameters import Parameters
+from calibrant.runs import Failure, Run
+from calibrant.samplers.policy import RHAT_LIMIT, Goal, Posterior, sample
+
+FOLLOWING = 0.25  # of the nominal value's move: beyond it, the answer is not the data's
+
+
+class Finding(NamedTuple):
+    code: str
+    subject: str
+    message: str
+
+
+def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Iterator[Finding]:
+    if not posterior.mixed:
+        ess, rhat = np.nan_to_num(posterior.ess[: goal.counted]), np.nan_to_num(posterior.rhat)
+        worst = names[int(rhat.argmax() if rhat.max() >= RHAT_LIMIT else ess.argmin())]
+        yield Finding(
+            "unconverged",
+            worst,
+            f"Sampling did not converge within {goal.budget:,} draws: the least effective sample "
+            f"size is {ess.min():.0f} of {goal.ess} wanted, and the greatest R-hat {rhat.max():.3f}"
+            f" where {RHAT_LIMIT} is allowed. Do not rely on these figures. Raise "
+            "`sampler.max_draws`, narrow the priors, or fix parameters that trade off.",
+        )
+    elif not posterior.confirmed:
+        yield Finding(
+            "unconverged",
+            "search",
+            "Only one of many independent restarts found this posterior, so a better fit may lie "
+            "elsewhere. Narrow the priors, or give `nominal` values near the answer, and check "
+            "that another seed agrees.",
+        )
+
+
+def anchored(treatment: Treatment, values: Floats, rng: Generator) -> Iterator[Finding]:
+    """Wu's method tests itself: it is fitted again from other nominal values."""
+    if not isinstance(treatment, Modular):
+        return
+    moved, names = treatment.moved(), treatment.problem.parameters.names
+    again = moved.values(sample(moved.target(), Goal(400, len(names), rhat=1.05), rng).draws)
+    shift = moved.state["nominal"] - treatment.state["nominal"]
+    follows = {
+        name: (after - before) / step
+        for name, after, before, step in zip(
+            names, again.mean(0), values.mean(0), shift, strict=True
+        )
+        if step
+    }
+    listed = ", ".join(f"{name} by {share:.0%}" for name, share in follows.items())
+    tied = [name for name, share in follows.items() if abs(share) > FOLLOWING]
+    advice = (
+        "The discrepancy learnt all misfit at the nominal values, so the answer reflects them "
+        'more than the data. Use kind = "koh" unless you must reproduce this method.'
+        if tied
+        else "Here the data, not the nominal values, decide the answer."
+    )
+    yield Finding(
+        "anchored",
+        ", ".join(tied or names),
+        f"When the nominal values were moved, the posterior means followed: {listed}. {advice}",
+    )
+
+
+def failed_runs(
+    subject: str, count: int, total: int, known: Sequence[tuple[Run, Failure]], given: Parameters
+) -> Iterator[Finding]:
+    """`known` are some or all of the `count` failures, with their reasons."""
+    if not count:
+        return
+    reason, _ = Counter(failure.reason for _, failure in known).most_common(1)[0]
+    run, failure = next(pair for pair in known if pair[1].reason == reason)
+    tried = np.array([[each.parameters[name] for name in given.names] for each, _ in known])
+    point = ", ".join(f"{name} = {run.parameters[name]:.4g}" for name in given.names)
+    yield Finding(
+        "failed_runs",
+        subject,
+        f"{count:,} of {total:,} runs failed and were left out{_where(tried, given)}. For example "
+        f"test {run.test.label} at {point}: {reason.rstrip('.')}"
+        f"{f' (see {failure.log})' if failure.log else ''}. If that region is plausible, make the "
+        "simulator work there; if not, narrow the priors.",
+    )
+
+
+def _where(failures: Floats, parameters: Parameters) -> str:
+    """The parameters whose failed values bunch more tightly than chance would have them."""
+    unit, count = parameters.to_unit(failures), len(failures)
+    span = np.minimum(np.ptp(unit, axis=0), 1)
+    chance = count * span ** (count - 1) - (count - 1) * span**count
+    ranges = [
+        f"{name} between {failures[:, j].min():.4g} and {failures[:, j].max():.4g}"
+        for j, name in enumerate(parameters.names)
+        if count > 1 and chance[j] < 0.02 / len(parameters)
+    ]
+    if ranges:
+        return f", with {' and '.join(ranges)}"
+    return ", scattered over the priors" if count > 5 else ""

@@ -1,0 +1,102 @@
+"""Scores on tests that the prediction has not seen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.analysis.forecast import Forecast, spaced
+from calibrant.analysis.importance import pareto_smooth
+from calibrant.data.campaign import Campaign
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.treatment import Treatment
+from calibrant.numerics.arrays import Floats
+from calibrant.progress import Progress
+from calibrant.samplers.fitting import resample
+from calibrant.samplers.policy import Goal, Posterior, sample
+from calibrant.samplers.search import Region
+
+TRUSTED_SHAPE = 0.7  # of the importance weights' tail; past it, the posterior is sampled again
+REFIT = 100  # effective draws
+
+# One row per scored measurement: test, output, measured, mean, sd, q025, q975, nominal, ...
+type Scored = dict[str, Any]
+
+
+def held_out(treatment: Treatment, values: Floats, tests: Problem) -> Iterator[Forecast]:
+    """A forecast for each series of `tests`, which the posterior has not seen."""
+    values = values[spaced(len(values))]
+    mean, model_error, emulator = treatment.predict(values, tests)
+    for name, series in tests.data.series.items():
+        noise = np.where(np.isnan(series.noise), treatment.noise_level(values, name), series.noise)
+        cells = tests.data.cells[name]
+        variance = model_error[:, cells] + emulator[:, cells] + noise**2
+        yield Forecast(series.output, mean[:, cells], {"rest": variance})
+
+
+def left_out(
+    treatment: Treatment, posterior: Posterior, rng: Generator, progress: Progress
+) -> Iterator[Forecast]:
+    """A forecast for each series of the problem, with each test left out in turn.
+
+    Importance sampling stands in for a new fit, unless the test weighs too much for that.
+    """
+    data, z = treatment.problem.data, posterior.draws[spaced(len(posterior.draws))]
+    errors, variance, log_density = treatment.leave_out(treatment.values(z))
+    log_weights, shapes = pareto_smooth(-log_density)
+    progress.start("Leaving each test out", len(data.labels))
+    for test, weights in enumerate(np.exp(log_weights.T)):
+        cells, picks = data.cell_tests == test, resample(weights, len(z), rng)
+        own_errors, own_variance = errors, variance
+        if shapes[test] > TRUSTED_SHAPE:
+            goal = Goal(REFIT, len(treatment.problem.parameters), rhat=1.1, max_draws=40_000)
+            start = Region(z[picks], posterior.proposals)
+            again = sample(treatment.without(test).target(), goal, rng, start=start).draws
+            again = again[spaced(len(again), 2 * REFIT)]
+            own_errors, own_variance, _ = treatment.leave_out(treatment.values(again))
+            picks = np.arange(len(z)) % len(again)
+        errors[:, cells] = own_errors[:, cells][picks]
+        variance[:, cells] = own_variance[:, cells][picks]
+        progress.update(test + 1)
+    for name, series in data.series.items():
+        cells = data.cells[name]  # type: ignore[assignment]
+        yield Forecast(
+            series.output, series.values - errors[:, cells], {"rest": variance[:, cells]}
+        )
+
+
+def score(data: Campaign, forecasts: Iterator[Forecast], nominal: Floats) -> Scored:
+    """`nominal` is the simulator at the nominal values, for every cell, on the modelled scale."""
+    labels = np.array(list(map(str, data.labels)))
+    parts = [
+        {
+            "test": labels[data.cell_tests[data.cells[name]]],
+            "output": np.full(len(series), name),
+            "measured": series.output.natural(series.values),
+            "mean": forecast.mean,
+            "sd": forecast.sd,
+            "q025": forecast.quantile(0.025),
+            "q975": forecast.quantile(0.975),
+            "probability_below": forecast.probability_below(series.values),
+            "crps": forecast.crps(series.values),
+            "nominal": series.output.natural(nominal[data.cells[name]]),
+        }
+        for (name, series), forecast in zip(data.series.items(), forecasts, strict=True)
+    ]
+    return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+
+
+def summarise_scores(scored: Scored) -> dict[str, dict[str, float]]:
+    summary = {}
+    for output in dict.fromkeys(map(str, scored.get("output", ()))):
+        own = {name: column[scored["output"] == output] for name, column in scored.items()}
+        summary[output] = {
+            "rmse": np.sqrt(np.mean((own["mean"] - own["measured"]) ** 2)),
+            "rmse_nominal": np.sqrt(np.mean((own["nominal"] - own["measured"]) ** 2)),
+            "coverage": np.mean(
+                (own["q025"] <= own["measured"]) & (own["measured"] <= own["q975"])
+            ),
+            "crps": np.mean(own["crps"]),
+        }
+    return summary

@@ -1,0 +1,90 @@
+"""The commands and their arguments."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+NOT_CONVERGED = 3
+
+app = typer.Typer(
+    help="Calibrate a simulator against experiments when the simulator is wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's .toml file.")]
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")]
+
+
+@app.command()
+def run(
+    study_file: StudyFile,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: results/ beside the study.")
+    ] = None,
+) -> None:
+    """Calibrate, validate and save the results."""
+    from calibrant.cli.display import show_summary
+    from calibrant.cli.progress import terminal_progress
+    from calibrant.results.files import possible_files
+    from calibrant.results.folder import check_replaceable
+    from calibrant.study import Study
+    from calibrant.workflow.calibration import STORE, calibrate
+
+    study = Study.from_file(study_file)
+    folder = out or study_file.parent / "results"
+    check_replaceable(folder, possible_files(study))
+    with terminal_progress() as progress:
+        result = calibrate(study, store=folder.resolve().parent / STORE, progress=progress)
+        result.save(folder)
+    show_summary(result.summary, folder)
+    if not result.summary["converged"]:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def predict(
+    folder: Results,
+    at: Annotated[Path, typer.Option(metavar="FILE", help="A table of inputs.")],
+    noise: Annotated[
+        bool, typer.Option(help="Predict a new measurement, or else the true value.")
+    ] = True,
+    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+) -> None:
+    """Predict at new inputs, as CSV on standard output."""
+    from contextlib import redirect_stdout
+
+    from calibrant.formats.csv_writer import write_csv
+    from calibrant.results import load
+
+    with redirect_stdout(sys.stderr):  # whatever the simulator prints is not part of the table
+        columns = load(folder).predict_columns(at, noise=noise, dataset=dataset)
+    write_csv(sys.stdout, columns)
+
+
+@app.command()
+def allocate(study_file: StudyFile) -> None:
+    """Split the tests by Wu's method, as CSV on standard output."""
+    from calibrant.formats.csv_writer import write_csv
+    from calibrant.study import Study
+    from calibrant.study.allocation import allocation_table
+
+    columns, notes = allocation_table(Study.from_file(study_file))
+    sys.stderr.writelines(f"{note}\n" for note in notes)
+    write_csv(sys.stdout, columns)
+
+
+@app.command()
+def example(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Such as cooling.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+) -> None:
+    """Write a working example."""
+    from calibrant.examples import write_example
+
+    write_example(name, folder)
+    sys.stderr.write(f"Next: calibrant run {folder / 'study.toml'}\n")

@@ -1,0 +1,269 @@
+"""Wu's modular method: most tests train a discrepancy at the nominal values, the rest calibrate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.allocation import Allocation, allocate
+from calibrant.data.campaign import Campaign
+from calibrant.data.features import Features
+from calibrant.errors import InputError, SimulatorError
+from calibrant.model_error.discrepancy import (
+    Discrepancy,
+    Places,
+    check_size,
+    prepare_covariance,
+    prepared_misfit,
+)
+from calibrant.model_error.problem import Block, Problem, Unknown
+from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
+from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.gaussian import (
+    Conditional,
+    Misfit,
+    add_diagonal,
+    add_spreads,
+    block_diagonal,
+    gaussian,
+    inverse_roots,
+    leave_groups_out,
+)
+from calibrant.numerics.optimise import climb
+from calibrant.parameters import Exponential, Parameters
+from calibrant.predictor import Prediction
+from calibrant.settings import Share
+from calibrant.target import Target, Term
+
+SELF_TEST_SHIFT = 0.25  # of each prior's spread
+
+
+@dataclass(frozen=True)
+class Bias:
+    """One output's discrepancy, conditioned on its residuals in the discrepancy tests."""
+
+    kernel: Discrepancy
+    residuals: Floats
+    noise: Floats  # a variance; NaN where it is inferred
+    setting: Floats  # of `unknowns`
+
+    @property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        inferred = Unknown(f"{self.kernel.name}.noise", Exponential(self.kernel.scale))
+        return (
+            *self.kernel.unknowns,
+            *[inferred] * (len(self.setting) - len(self.kernel.unknowns)),
+        )
+
+    def covariance(self, settings: Floats) -> Floats:
+        noise = np.where(np.isnan(self.noise), settings[:, -1:] ** 2, self.noise)
+        total: Floats = add_diagonal(self.kernel.covariance(settings), noise)
+        return total
+
+    def most_likely(self, rng: Generator) -> Floats:
+        def misfit(z: Floats) -> Misfit:
+            white, offset = gaussian(
+                self.residuals[None], self.covariance(from_normal(self.unknowns, z))
+            )
+            # So weak a pull only stops a length that the data ignore from running off.
+            return Misfit(np.hstack([white, 0.1 * z]), offset)
+
+        starts = rng.standard_normal((4, len(self.unknowns))) * [[0], [1], [1], [1]]
+        with np.errstate(all="ignore"):
+            peaks = climb(misfit, starts, steps=60)
+        setting: Floats = from_normal(self.unknowns, peaks.points)[np.argmax(peaks.heights)]
+        return setting
+
+    def at(self, places: Places) -> tuple[Floats, Floats]:
+        """Its mean there, and the factor of the covariance that the residuals explain."""
+        whitener = inverse_roots(self.covariance(self.setting[None]))[0]
+        reach = whitener @ self.kernel.cross(self.setting, places)
+        return whitener @ self.residuals @ reach, reach
+
+
+@dataclass(frozen=True)
+class Modular(Treatment):
+    has_evidence = False
+
+    @property
+    def extras(self) -> tuple[Unknown, ...]:
+        return ()
+
+    @cached_property
+    def calibration(self) -> Indices:
+        return self.state["calibration"].astype(np.intp)
+
+    @cached_property
+    def fitted(self) -> Problem:
+        return self.problem.only(self.calibration)
+
+    @cached_property
+    def biases(self) -> dict[str, Bias]:
+        return _biases(self.problem.data, self.state)
+
+    @property
+    def estimates(self) -> Mapping[str, float]:
+        return {
+            unknown.name: value
+            for bias in self.biases.values()
+            for unknown, value in zip(bias.unknowns, bias.setting.tolist(), strict=True)
+        }
+
+    def moved(self) -> Self:
+        """The self-test: the same method from other nominal values."""
+        moved = {key[6:]: value for key, value in self.state.items() if key.startswith("moved.")}
+        return replace(self, state={**self.state, **moved})
+
+    def target(self) -> Target:
+        fitted = self.fitted
+
+        def term(block: Block, correction: tuple[Floats, Floats]) -> Term:
+            prepared = prepare_covariance(correction[1].copy(), fitted.certain(block))
+            return Term(
+                0, lambda _: prepared, partial(prepared_misfit, block.values - correction[0])
+            )
+
+        def respond(z: Floats) -> tuple[Prediction, ...]:
+            return fitted.respond(fitted.parameters.from_normal(z))
+
+        terms = tuple(map(term, fitted.blocks, self._corrections, strict=True))
+        return Target(len(fitted.parameters), respond, terms, fitted.batch_limit(dense=True))
+
+    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
+        pairs = zip(self.fitted.respond(values), self._corrections, strict=True)
+        return [
+            (prediction.mean + shift, add_spreads(covariance, prediction.spread))
+            for prediction, (shift, covariance) in pairs
+        ]
+
+    def leave_out(self, values: Floats) -> Conditional:
+        """Each test is left out of whichever it informs: the discrepancy or the posterior."""
+        data, calibrating = self.problem.data, super().leave_out(values)
+        mean, variance = self.problem.marginals(values)
+        errors, training = data.values - mean, ~np.isin(data.cell_tests, self.calibration)
+        for name, bias in self.biases.items():
+            cells = np.arange(len(training))[data.cells[name]][training[data.cells[name]]]
+            covariance, test = bias.covariance(bias.setting[None]), bias.kernel.test
+            left = leave_groups_out(bias.residuals[None], covariance, test, len(data.labels))
+            errors[:, cells] -= bias.residuals - left.errors
+            variance[:, cells] += left.variance
+        errors[:, ~training], variance[:, ~training] = calibrating.errors, calibrating.variance
+        log_density = np.zeros((len(values), len(data.labels)))
+        log_density[:, self.calibration] = calibrating.log_density
+        return Conditional(errors, variance, log_density)
+
+    def predict(self, values: Floats, query: Problem) -> Predictive:
+        mean, emulator = query.marginals(values)
+        model_error = np.zeros_like(mean)
+        for name, cells in query.data.cells.items():
+            if bias := self.biases.get(name):
+                places = bias.kernel.locate(query.data, _no_shapes(query.data, name))
+                shift, reach = bias.at(places)
+                mean[:, cells] += shift
+                left = bias.kernel.variance(bias.setting, places) - np.sum(reach**2, axis=0)
+                model_error[:, cells] = np.maximum(left, 0)
+        return Predictive(mean, model_error, emulator)
+
+    @cached_property
+    def _corrections(self) -> list[tuple[Floats, Floats]]:
+        """Per block of `fitted`: the discrepancy's mean, and its covariance with the noise."""
+        corrections, data = [], self.fitted.data
+        for block in self.fitted.blocks:
+            shifts, covariances = [], []
+            for series in block.series:
+                bias = self.biases[series.name]
+                there = bias.kernel.moved_to(data, _no_shapes(data, series.name))
+                shift, reach = bias.at(there.places)
+                shifts.append(shift)
+                covariances.append(there.covariance(bias.setting[None]) - reach.T @ reach)
+            levels = np.array([[self.estimates[each.name] for each in block.noise_unknowns]])
+            covariance = add_diagonal(block_diagonal(covariances), block.noise_variance(levels))
+            corrections.append((np.concatenate(shifts), covariance))
+        return corrections
+
+
+class ModularMethod(Method):
+    kind: Literal["modular"] = "modular"
+    calibration_share: Share = 0.25
+    initial_share: Share = 0.05
+    uniformity: Literal["wrap-around", "centred"] = "wrap-around"
+    needs_nominal = True
+
+    def allocations(self, data: Campaign) -> list[Allocation]:
+        """One for each data set."""
+        allocations = []
+        for conditions in (dataset.conditions for dataset in data.datasets):
+            features = Features.spanning(conditions.inputs)
+            try:
+                allocation = allocate(
+                    features.encode(conditions.inputs, len(conditions.labels)),
+                    calibration_share=self.calibration_share,
+                    initial_share=self.initial_share,
+                    uniformity=self.uniformity,
+                )
+            except InputError as error:
+                raise self.refusal("kind", error.problem, error.remedy) from None
+            allocations.append(allocation)
+        return allocations
+
+    def plan(self, parameters: Parameters, data: Campaign) -> Plan:
+        check_size(data, self.kind)
+        pairs = zip(self.allocations(data), data.tests, strict=True)
+        calibration = np.sort(np.concatenate([own.start + each.calibration for each, own in pairs]))
+        for name, cells in data.cells.items():
+            if np.sum(~np.isin(data.cell_tests[cells], calibration)) < 2:
+                raise self.refusal(
+                    "kind",
+                    f"The discrepancy tests hold fewer than two measurements of {name!r}.",
+                    'Use kind = "koh", which does not split the tests.',
+                )
+        return Plan(calibration, (parameters.nominal, _moved_nominal(parameters)))
+
+    def fit(self, problem: Problem, real: Problem, plan: Plan, rng: Generator) -> State:
+        others = real.only(np.setdiff1d(np.arange(len(real.data.labels)), plan.calibration))
+        state = {"calibration": plan.calibration.astype(float)}
+        for prefix, nominal in zip(("", "moved."), plan.runs_elsewhere, strict=True):
+            mean, variance = others.marginals(nominal[None])
+            if not np.isfinite(mean).all():
+                label = others.data.labels[others.data.cell_tests[np.argmax(~np.isfinite(mean))]]
+                raise SimulatorError(
+                    f"The discrepancy needs a run of test {label} at "
+                    f"{real.parameters.named(nominal)}, and that run failed.",
+                    'Choose other nominal values, or kind = "koh".',
+                )
+            own = {"nominal": nominal, "residuals": others.data.values - mean[0]}
+            own["residual_variance"] = variance[0]
+            for name, bias in _biases(problem.data, state | own).items():
+                own[f"setting.{name}"] = bias.most_likely(rng)
+            state |= {prefix + key: value for key, value in own.items()}
+        return state
+
+    def treatment(self, problem: Problem, state: State) -> Modular:
+        return Modular(problem, state)
+
+
+def _no_shapes(data: Campaign, name: str) -> Floats:
+    return np.zeros((len(data.series[name]), 0))
+
+
+def _biases(data: Campaign, state: State) -> dict[str, Bias]:
+    others = data.only(np.setdiff1d(np.arange(len(data.labels)), state["calibration"]))
+    biases = {}
+    for name, series in others.series.items():
+        residuals = state["residuals"][others.cells[name]]
+        scale = max(np.sqrt(np.mean(residuals**2)), 1e-6 * series.scale)
+        kernel = Discrepancy.on(others, name, scale, _no_shapes(others, name))
+        noise = series.noise**2 + state["residual_variance"][others.cells[name]]
+        unset = np.ones(len(kernel.unknowns) + series.infers_noise)
+        biases[name] = Bias(kernel, residuals, noise, state.get(f"setting.{name}", unset))
+    return biases
+
+
+def _moved_nominal(parameters: Parameters) -> Floats:
+    """Each nominal value shifted towards the middle of its prior."""
+    z = np.clip(parameters.nominal_coordinates, -2, 2)
+    moved: Floats = parameters.from_normal(z + SELF_TEST_SHIFT * np.where(z > 0, -1, 1))
+    return moved

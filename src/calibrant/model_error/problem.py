@@ -1,0 +1,176 @@
+"""Measurements beside the predictors that model them: what every treatment starts from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from calibrant.data.campaign import Campaign
+from calibrant.data.dataset import Dataset, Series
+from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
+from calibrant.numerics.gaussian import add_spreads, block_diagonal
+from calibrant.parameters import Continuous, Exponential, Parameters
+from calibrant.predictor import Prediction, Predictor, Response, Spread
+
+WORKING_NUMBERS = 8_000_000  # the size of the largest array that one batch may need
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Something inferred beside the parameters."""
+
+    name: str
+    prior: Continuous | Exponential
+
+
+@dataclass(frozen=True)
+class Block:
+    """Cells whose errors may be correlated: one output, or all that share an uncertain input."""
+
+    dataset: Dataset
+    series: tuple[Series, ...]
+    cells: slice
+
+    def __len__(self) -> int:
+        return sum(map(len, self.series))
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.concatenate([series.values for series in self.series])
+
+    @cached_property
+    def same_test(self) -> Floats:
+        test = self.dataset.conditions.test[np.concatenate([each.rows for each in self.series])]
+        matrix: Floats = (test[:, None] == test).astype(float)
+        return matrix
+
+    @cached_property
+    def noise_unknowns(self) -> tuple[Unknown, ...]:
+        inferred = (series for series in self.series if series.infers_noise)
+        return tuple(Unknown(f"{each.name}.noise", Exponential(each.scale)) for each in inferred)
+
+    @cached_property
+    def _noise_parts(self) -> tuple[Floats, Floats]:
+        noise = np.concatenate([series.noise for series in self.series])
+        owner = np.repeat(np.arange(len(self.series)), list(map(len, self.series)))
+        inferring = np.flatnonzero([series.infers_noise for series in self.series])
+        return np.nan_to_num(noise) ** 2, 1.0 * (np.isnan(noise) & (owner == inferring[:, None]))
+
+    def noise_variance(self, levels: Array) -> Array:
+        """[batch, cells], given the values of `noise_unknowns`; a batch of one if it has none."""
+        known, inferred = self._noise_parts
+        return known + levels**2 @ inferred if len(inferred) else known[None]
+
+
+@dataclass(frozen=True)
+class Problem:
+    parameters: Parameters
+    data: Campaign
+    predictors: Mapping[str, Predictor]  # by the name of the data set
+
+    def only(self, tests: Indices) -> Self:
+        return replace(self, data=self.data.only(tests))
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        blocks = []
+        for dataset in self.data.datasets:
+            joint = bool(dataset.input_sd)
+            for group in [dataset.series] if joint else [(each,) for each in dataset.series]:
+                first, last = self.data.cells[group[0].name], self.data.cells[group[-1].name]
+                blocks.append(Block(dataset, group, slice(first.start, last.stop)))
+        return tuple(blocks)
+
+    def certain(self, block: Block) -> bool:
+        """True if the block's prediction has no spread of its own."""
+        return self.predictors[block.dataset.name].exact and not block.dataset.input_sd
+
+    def batch_limit(self, dense: bool) -> int:
+        """The most parameter vectors to take at once, with or without a covariance for each."""
+        sizes = (len(each) ** (2 if dense or not self.certain(each) else 1) for each in self.blocks)
+        return int(np.clip(WORKING_NUMBERS // sum(sizes), 1, 4096))
+
+    def respond(self, theta: Array, spread: Spread = "covariance") -> tuple[Prediction, ...]:
+        """A prediction per block, at [batch, parameters] or [batch, tests, parameters]."""
+        theta = theta[:, None] if theta.ndim == 2 else theta
+        predictions = []
+        for dataset, tests in zip(self.data.datasets, self.data.tests, strict=True):
+            own = theta if theta.shape[1] == 1 else theta[:, tests]
+            central, *shifted = self._responses[dataset.name]
+            outputs = central(own, spread)
+            others = [response(own) for response in shifted if spread != "none"]
+            for block in (block for block in self.blocks if block.dataset is dataset):
+                prediction = _gather(block, outputs)
+                if others:
+                    changes = [_gather(block, other).mean - prediction.mean for other in others]
+                    prediction = _with_input_error(block, prediction, changes, spread)
+                predictions.append(prediction)
+        return tuple(predictions)
+
+    def marginals(self, theta: Floats, spread: Spread = "variance") -> tuple[Floats, Floats]:
+        """The mean and the variance of every cell, each [batch, cells]."""
+
+        def evaluate(part: Floats) -> tuple[Floats, Floats]:
+            predictions = self.respond(part, spread)
+            variances = [
+                np.zeros_like(each.mean) if each.variance is None else each.variance
+                for each in predictions
+            ]
+            return np.hstack([each.mean for each in predictions]), np.hstack(variances)
+
+        return in_chunks(evaluate, theta, WORKING_NUMBERS // len(self.data.values))
+
+    @cached_property
+    def _responses(self) -> dict[str, list[Response]]:
+        """At the stated inputs, then with each uncertain one an sd higher and an sd lower."""
+        responses = {}
+        for dataset in self.data.datasets:
+            stated = dataset.conditions
+            shifted = (
+                replace(stated, inputs={**stated.inputs, name: stated.inputs[name] + sign * sd})
+                for name, sd in dataset.input_sd.items()
+                for sign in (1, -1)
+            )
+            responses[dataset.name] = list(
+                map(self.predictors[dataset.name].at, [stated, *shifted])
+            )
+        return responses
+
+
+def _gather(block: Block, outputs: Mapping[str, Prediction]) -> Prediction:
+    parts = [_at_rows(outputs[series.output.name], series.rows) for series in block.series]
+    if len(parts) == 1:
+        return parts[0]
+    means, variances, covariances = zip(*parts, strict=True)
+    xp = namespace(means[0])
+    return Prediction(
+        xp.concatenate(means, axis=1),
+        None if variances[0] is None else xp.concatenate(variances, axis=1),
+        None if any(each is None for each in covariances) else block_diagonal(covariances),
+    )
+
+
+def _at_rows(prediction: Prediction, rows: Indices) -> Prediction:
+    mean, variance, covariance = prediction
+    if len(rows) == mean.shape[1]:
+        return prediction
+    return Prediction(
+        mean[:, rows],
+        None if variance is None else variance[:, rows],
+        None if covariance is None else covariance[:, rows[:, None], rows],
+    )
+
+
+def _with_input_error(
+    block: Block, prediction: Prediction, changes: list[Array], spread: Spread
+) -> Prediction:
+    """A test's input is off by one amount, which moves all of that test's cells together."""
+    change = namespace(prediction.mean).stack(changes, axis=-1) * np.sqrt(0.5)
+    variance = add_spreads((change**2).sum(axis=-1), prediction.variance)
+    alone = prediction.covariance is None and len(block) == len(block.dataset.conditions.labels)
+    if spread == "variance" or (alone and block.same_test.sum() == len(block)):
+        return Prediction(prediction.mean, variance)
+    covariance = add_spreads(change @ change.mT * block.same_test, prediction.spread)
+    return Prediction(prediction.mean, variance, covariance)

@@ -1,0 +1,85 @@
+"""Levenberg-Marquardt from many starts at once, on finite differences."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.gaussian import Misfit
+
+STEP = 1e-6  # of the finite differences; coordinates are of order one
+LONGEST_MOVE = 2.0
+DAMPINGS = np.array([0.03, 1.0, 30.0])  # tried side by side, as multiples of the last that worked
+TOLERANCE = 1e-3  # of the log density
+
+
+class Peaks(NamedTuple):
+    points: Floats  # [starts, size]
+    heights: Floats  # [starts]
+    # The curvature at each point is `axes.T @ diag(sharpness ** 2) @ axes`.
+    axes: Floats  # [starts, size, size]
+    sharpness: Floats  # [starts, size]
+
+    def take(self, which: Indices) -> Peaks:
+        return Peaks(*(field[which] for field in self))
+
+
+def climb(misfit: Callable[[Floats], Misfit], starts: Floats, steps: int = 200) -> Peaks:
+    """Local maxima of `misfit(point).log_density`. A start that is not finite stays put."""
+    count, size = starts.shape
+    points, now = starts.copy(), misfit(starts)
+    residuals, offsets = now.residuals.copy(), np.broadcast_to(now.offset, count).copy()
+    heights = now.log_density
+    axes, sharpness = np.tile(np.eye(size), (count, 1, 1)), np.ones((count, size))
+    damping, stalls = np.ones(count), np.zeros(count)
+    active = np.flatnonzero(np.isfinite(heights))
+    for remaining in range(steps, 0, -1):
+        if not len(active):
+            break
+        here = Misfit(residuals[active], offsets[active])
+        slope, axes[active], sharpness[active] = _linearise(misfit, points[active], here)
+        along = np.matvec(axes[active], slope)
+        tried = damping[active, None] * DAMPINGS
+        moves = (along[:, None] / (sharpness[active, None] ** 2 + tried[..., None])) @ axes[active]
+        moves /= np.maximum(np.linalg.norm(moves, axis=-1, keepdims=True) / LONGEST_MOVE, 1)
+        trials = (points[active, None] + moves).reshape(-1, size)
+        outcome = misfit(trials)
+        reached = outcome.log_density.reshape(len(active), -1)
+        best = reached.argmax(axis=1)
+        gain = reached.max(axis=1) - heights[active]
+        better = gain > 0
+        moved, chosen = active[better], (np.arange(len(active)) * len(DAMPINGS) + best)[better]
+        points[moved], residuals[moved] = trials[chosen], outcome.residuals[chosen]
+        offsets[moved] = np.broadcast_to(outcome.offset, len(trials))[chosen]
+        heights[moved] = reached.ravel()[chosen]
+        # After a failure, damp by enough to shorten even the best determined direction in time.
+        damping[active] *= np.where(better, DAMPINGS[best], DAMPINGS[-1] ** 3)
+        damping[active] = np.maximum(damping[active], 1e-6)
+        stalls[active] = np.where(gain < TOLERANCE, stalls[active] + 1, 0)
+        promised = np.sum(along**2 / (sharpness[active] ** 2 + 1e-6), axis=1) / 2
+        arrived = (promised < TOLERANCE) | (stalls[active] >= 5)
+        outrun = (
+            better & (stalls[active] >= 2) & (gain * remaining < heights.max() - heights[active])
+        )
+        active = active[~(arrived | outrun)]
+    return Peaks(points, heights, axes, sharpness)
+
+
+def _linearise(
+    misfit: Callable[[Floats], Misfit], points: Floats, here: Misfit
+) -> tuple[Floats, Floats, Floats]:
+    """The slope of the log density, and the axes and roots of its Gauss-Newton curvature."""
+    count, size = points.shape
+    nudged = misfit((points[:, None] + STEP * np.eye(size)).reshape(-1, size))
+    jacobian = (nudged.residuals.reshape(count, size, -1) - here.residuals[:, None]) / STEP
+    offsets = np.broadcast_to(nudged.offset, count * size).reshape(count, size)
+    rise = (offsets - here.offset[:, None]) / STEP
+    # A nudge into a region where runs fail says nothing of the slope.
+    usable = np.isfinite(rise) & (np.abs(jacobian) < 1e100).all(axis=-1)
+    jacobian = np.where(usable[..., None], jacobian, 0.0)
+    slope = np.where(usable, rise, 0.0) - np.matvec(jacobian, here.residuals)
+    triangle = np.zeros((count, size, size))
+    triangle[:, : min(size, jacobian.shape[-1])] = np.linalg.qr(jacobian.mT, mode="r")
+    _, sharpness, axes = np.linalg.svd(triangle)
+    return slope, axes, sharpness

@@ -1,0 +1,125 @@
+"""What a calibration gives: a summary, draws, and predictions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from calibrant.analysis.validation import Scored
+from calibrant.emulators import restore
+from calibrant.errors import InputError, suggest
+from calibrant.execution import Runner
+from calibrant.execution.predictor import RunPredictor
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.treatment import Treatment
+from calibrant.numerics.arrays import Floats
+from calibrant.predictor import Predictor
+from calibrant.results.files import read_results, write_results
+from calibrant.results.fit import Fit
+from calibrant.results.identity import recover
+from calibrant.results.prediction import predict
+from calibrant.simulators.direct import DirectPredictor
+from calibrant.simulators.function import FunctionSimulator
+from calibrant.study import Source, Study
+from calibrant.study.source import as_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+type Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    study: Study
+    summary: dict[str, Any]  # what summary.json holds
+    fit: Fit
+    draws: Mapping[str, Floats]  # `samples`, without pandas
+    scored: Scored  # `validation`, without pandas
+
+    def __repr__(self) -> str:
+        figures = self.summary["parameters"].items()
+        listed = ", ".join(f"{name} = {x['mean']:.4g} ± {x['sd']:.2g}" for name, x in figures)
+        return f"<Result: {listed}{'' if self.summary['converged'] else '; not converged'}>"
+
+    @property
+    def samples(self) -> DataFrame:
+        """Equally weighted draws of the parameters, for the next code."""
+        return _frame(self.draws)
+
+    @property
+    def validation(self) -> DataFrame:
+        """Each scored measurement beside what was predicted without it."""
+        return _frame(self.scored)
+
+    def predict(self, inputs: Any, *, noise: bool = True, dataset: str | None = None) -> DataFrame:
+        """A new measurement or, without `noise`, the true value, at each row of `inputs`.
+
+        `inputs` is a DataFrame, a dict of columns or the path of a table.
+        """
+        return _frame(self.predict_columns(inputs, noise=noise, dataset=dataset))
+
+    def predict_columns(
+        self, inputs: Any, *, noise: bool = True, dataset: str | None = None
+    ) -> dict[str, Any]:
+        """`predict`, without pandas."""
+        source = self._source(dataset)
+        wanted = list(source.dataset.conditions.columns)
+        table = as_table(inputs, Path(), wanted, "the inputs")
+        if not len(table):
+            raise InputError("There are no rows to predict.", "Give one or more.", table.source)
+        return predict(self.treatment, self.fit.values, source, table, noise)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Replaces any earlier results in the folder, and leaves its other files alone."""
+        write_results(Path(folder), self.study, self.summary, self.fit, self.draws, self.scored)
+
+    @cached_property
+    def treatment(self) -> Treatment:
+        """Rebuilt from what is stored. The first use of this loads the simulator, if need be."""
+        study = self.study
+        predictors = {source.name: self._predictor(source) for source in study.sources}
+        problem = Problem(study.parameters.within(self.fit.bounds), study.data, predictors)
+        return study.method.treatment(problem.only(study.training), self.fit.state)
+
+    def _predictor(self, source: Source) -> Predictor:
+        parameters = self.study.parameters.within(self.fit.bounds)
+        own, outputs = parameters.only(source.parameter_names), source.dataset.outputs
+        if emulation := self.fit.emulations.get(source.name):
+            emulator = restore(emulation.kind, emulation.state, emulation.runs, own, outputs)
+            return source.taking(emulator, parameters)
+        theta = self.fit.values[0, : len(parameters)]
+        simulator = recover(source, self.fit.identities[source.name], parameters, theta)
+        if isinstance(simulator, FunctionSimulator):
+            return source.taking(DirectPredictor(simulator, own, outputs), parameters)
+        return source.taking(RunPredictor(Runner(simulator), own, outputs), parameters)
+
+    def _source(self, name: str | None) -> Source:
+        sources = {source.name: source for source in self.study.sources}
+        if name is None and len(sources) == 1:
+            return self.study.sources[0]
+        if name not in sources:
+            remedy = suggest(name or "", filter(None, sources)) or "This study has only one."
+            raise InputError("Name one of the study's data sets to predict for.", remedy)
+        return sources[name]
+
+
+def load(
+    folder: str | PathLike[str], *, simulator: Function | Mapping[str, Function] | None = None
+) -> Result:
+    """Reads saved results, and runs no code.
+
+    `simulator` is for `predict`, if the function was a notebook's: one, or one per data set.
+    """
+    functions = (
+        simulator if isinstance(simulator, Mapping) else {"": simulator} if simulator else {}
+    )
+    return Result(*read_results(Path(folder), functions))
+
+
+def _frame(columns: Mapping[str, Any]) -> DataFrame:
+    from pandas import DataFrame
+
+    return DataFrame(dict(columns))

@@ -1,0 +1,1 @@
+"""Self-tuning samplers. They see a `Target` and nothing else."""

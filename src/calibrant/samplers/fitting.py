@@ -1,0 +1,126 @@
+"""Bends a mixture towards weighted points, with as many parts as they can support."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
+from calibrant.samplers.mixture import Mixture
+
+MOST_PARTS = 16
+MOST_POINTS = 3000
+LEAST_WEIGHT = 1e-5
+
+
+def effective_count(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def resample(weights: Floats, count: int, rng: Generator) -> Indices:
+    """Systematic resampling, in random order."""
+    edges = np.cumsum(weights)
+    picks = np.searchsorted(edges[:-1] / edges[-1], (rng.random() + np.arange(count)) / count)
+    return rng.permutation(picks)
+
+
+def refit(
+    mixture: Mixture, points: Floats, weights: Floats, worth: float, changes: int, rng: Generator
+) -> Mixture:
+    """`worth` is how many independent points these equal; up to `changes` parts come or go."""
+    wanted = int(min(MOST_POINTS, 4 * worth + 100))
+    if len(points) > wanted:
+        kept, copies = np.unique(resample(weights, wanted, rng), return_counts=True)
+        points, weights = points[kept], copies.astype(float)
+    weights = weights / weights.sum()
+    cost = (mixture.size * (mixture.size + 3) / 2 + 1) / worth  # of a part, by Akaike's criterion
+
+    def improved(start: Mixture, steps: int) -> tuple[float, Mixture]:
+        for _ in range(steps):
+            start = _maximise(start, points, weights, worth)
+        return float(weights @ start.log_density(points)) - cost * len(start), start
+
+    score, mixture = improved(mixture, 1 if len(mixture) == 1 else 2)
+    for _ in range(changes):
+        rivals = [improved(fewer, 2) for fewer in _without_one(mixture, points, weights, cost)]
+        if cost * (len(mixture) + 1) < 1 and len(mixture) < MOST_PARTS:
+            rivals += [improved(more, 4) for more in _with_one_split(mixture, points, weights)]
+        best = max(rivals, key=lambda rival: rival[0], default=(score, mixture))
+        if best[0] <= score:
+            break
+        score, mixture = best
+    return mixture
+
+
+def _shares(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
+    """[parts, points]: each point's weight, divided among the parts."""
+    joint = mixture.log_joint(white)
+    shares: Floats = weights * np.exp(joint - log_sum_exp(joint, axis=0))
+    return shares
+
+
+def _maximise(mixture: Mixture, points: Floats, weights: Floats, worth: float) -> Mixture:
+    """One step of EM that keeps the old shape wherever the change could be sampling noise."""
+    white, size = mixture.whiten(points), mixture.size
+    shares = _shares(mixture, white, weights)
+    totals = shares.sum(axis=1)
+    alive = np.flatnonzero(totals > LEAST_WEIGHT)
+    mixture, white, totals = mixture.take(alive), white[alive], totals[alive]
+    shares = shares[alive] / totals[:, None]
+    counts = worth * totals
+    shift = np.vecmat(shares, white)
+    centred = white - shift[:, None]
+    scatter = (centred.mT * shares[:, None]) @ centred
+    # A part with few points keeps its old size, as if two more points had that size.
+    level = (counts * np.trace(scatter, axis1=1, axis2=2) / size + 2) / (counts + 2)
+    sphere = level[:, None, None] * np.eye(size)
+    noise = size * (size + 1) * level**2 / counts
+    doubt = noise / np.maximum(np.sum((scatter - sphere) ** 2, axis=(1, 2)), noise)
+    doubt = np.maximum(doubt, 1 / (counts + 1))
+    shift_noise = size * level / counts
+    shift *= 1 - 0.5 * (shift_noise / np.maximum(np.vecdot(shift, shift), shift_noise))[:, None]
+    scatter += doubt[:, None, None] * (sphere - scatter)
+    # Half-way between matching the t's scale and matching its variance.
+    root = np.linalg.cholesky(scatter * (1 - 1 / mixture.freedom))
+    return Mixture(
+        totals / totals.sum(),
+        mixture.means + np.matvec(mixture.roots, shift),
+        mixture.roots @ root,
+        np.linalg.inv(root) @ mixture.inverse_roots,
+        mixture.log_volumes + np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1),
+    )
+
+
+def _without_one(mixture: Mixture, points: Floats, weights: Floats, cost: float) -> list[Mixture]:
+    """Without the part that would be missed least, unless its loss is plainly too great."""
+    if len(mixture) == 1:
+        return []
+    owned = _shares(mixture, mixture.whiten(points), np.ones(len(points)))
+    loss = np.log1p(-mixture.weights) - np.log(np.maximum(1 - owned, 1e-300)) @ weights
+    spare = np.argmin(loss)
+    if loss[spare] > 5 * cost:
+        return []
+    return [mixture.take(np.delete(np.arange(len(mixture)), spare))]
+
+
+def _with_one_split(mixture: Mixture, points: Floats, weights: Floats) -> list[Mixture]:
+    """The most skewed part halved, in turn along each of its two most skewed directions."""
+    white = mixture.whiten(points)
+    shares = _shares(mixture, white, weights)
+    totals = shares.sum(axis=1)
+    tame = np.clip(white, -4, 4)
+    skews = [
+        (each.T * share) @ (each[:, :, None] * each[:, None]).reshape(len(each), -1)
+        for each, share in zip(tame, shares, strict=True)
+    ]
+    part = int(np.argmax([np.sum(skew**2) for skew in skews] / np.maximum(totals, 1e-300)))
+    directions = np.linalg.eigh(skews[part] @ skews[part].T)[1].T[-2:]
+    doubled = mixture.take(np.append(np.arange(len(mixture)), part))
+    halved = np.append(mixture.weights, mixture.weights[part])
+    halved[[part, -1]] /= 2
+    splits = []
+    for direction in directions:
+        means = doubled.means.copy()
+        means[[part, -1]] += np.outer([0.8, -0.8], mixture.roots[part] @ direction)
+        splits.append(replace(doubled, weights=halved, means=means))
+    return splits

@@ -1,0 +1,99 @@
+"""A mixture of Student-t distributions: the proposal behind every gradient-free move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import lgamma, log, pi
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Roots are kept with their inverses, since a covariance may be too thin to invert."""
+
+    weights: Floats  # [parts]
+    means: Floats  # [parts, size]
+    roots: Floats  # [parts, size, size]
+    inverse_roots: Floats
+    log_volumes: Floats  # [parts]: the log determinant of each root
+
+    @classmethod
+    def standard(cls, size: int) -> Mixture:
+        identity = np.eye(size)[None]
+        return cls(np.ones(1), np.zeros((1, size)), identity, identity, np.zeros(1))
+
+    @classmethod
+    def blend(cls, mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
+        weights = [share * each.weights for share, each in zip(shares, mixtures, strict=True)]
+        return cls(
+            np.concatenate(weights),
+            np.concatenate([each.means for each in mixtures]),
+            np.concatenate([each.roots for each in mixtures]),
+            np.concatenate([each.inverse_roots for each in mixtures]),
+            np.concatenate([each.log_volumes for each in mixtures]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def size(self) -> int:
+        return int(self.means.shape[1])
+
+    @property
+    def freedom(self) -> int:
+        """Tails as heavy in many dimensions as in few would waste most draws."""
+        return 6 + self.size
+
+    def take(self, parts: Indices) -> Mixture:
+        weights = self.weights[parts] / self.weights[parts].sum()
+        shapes = self.roots[parts], self.inverse_roots[parts], self.log_volumes[parts]
+        return Mixture(weights, self.means[parts], *shapes)
+
+    def whiten(self, points: Floats) -> Floats:
+        """[parts, points, size]"""
+        white: Floats = (points - self.means[:, None]) @ self.inverse_roots.mT
+        return white
+
+    def log_joint(self, white: Floats) -> Floats:
+        """[parts, points]: each part's weight times its density."""
+        freedom, power = self.freedom, (self.freedom + self.size) / 2
+        constant = lgamma(power) - lgamma(freedom / 2) - self.size / 2 * log(freedom * pi)
+        scale = np.log(self.weights) - self.log_volumes + constant
+        joint: Floats = scale[:, None] - power * np.log1p(np.vecdot(white, white) / freedom)
+        return joint
+
+    def log_density(self, points: Floats) -> Floats:
+        density: Floats = log_sum_exp(self.log_joint(self.whiten(points)), axis=0)
+        return density
+
+    def draw(self, count: int, rng: Generator) -> Floats:
+        parts = np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(count))
+        scale = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        return self._place(parts, scale * rng.standard_normal((count, self.size)))
+
+    def move(self, points: Floats, strides: Floats, rng: Generator) -> Floats:
+        """Proposals that are reversible with respect to this mixture.
+
+        A stride of one is an independent draw. A shorter one is a Crank-Nicolson step within
+        the part that the point belongs to. Either is accepted by the same ratio of weights.
+        """
+        moved = self.draw(len(points), rng)
+        local = np.flatnonzero(strides < 1)
+        white = self.whiten(points[local])
+        joint = self.log_joint(white)
+        parts = np.argmax(joint + rng.gumbel(size=joint.shape), axis=0)
+        white, stride = white[parts, np.arange(len(local))], strides[local, None]
+        variance = (self.freedom + np.vecdot(white, white)) / rng.chisquare(
+            self.freedom + self.size, len(local)
+        )
+        kick = np.sqrt(variance)[:, None] * rng.standard_normal(white.shape)
+        moved[local] = self._place(parts, np.sqrt(1 - stride**2) * white + stride * kick)
+        return moved
+
+    def _place(self, parts: Indices, white: Floats) -> Floats:
+        points: Floats = self.means[parts] + np.matvec(self.roots[parts], white)
+        return points

@@ -1,0 +1,157 @@
+"""Finds where the posterior lies, by two methods that are fooled in different ways.
+
+Annealing follows mass, and misses a narrow mode that the broad view hides. Least squares from
+many starts follows height, and misses mass that lies away from a peak. Both feed one pool.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.errors import SimulatorError
+from calibrant.numerics.arrays import Floats, log_sum_exp
+from calibrant.numerics.optimise import Peaks, climb
+from calibrant.samplers.annealing import Pool
+from calibrant.samplers.mixture import Mixture
+from calibrant.target import Target, log_prior
+
+STARTS = 12  # in each round of restarts
+MOST_RESTART_ROUNDS = 12
+AGREEING = 3  # restarts that must reach the highest peak before the search may end
+NEGLIGIBLE = 12.0  # a peak with less mass than the greatest by this many nats is left out
+MOST_PEAKS = 32
+WIDEST_ANNEALED = 20  # importance sampling from the prior stalls in more dimensions
+
+
+@dataclass(frozen=True)
+class Region:
+    """What a search found."""
+
+    points: Floats  # roughly posterior draws, to start the walkers from
+    proposals: tuple[Mixture, ...]  # for the shared coordinates, then each term that has any
+    # Where each independent restart ended, in the shared coordinates; None if there were none.
+    restarts: Floats | None = None
+
+
+def search(target: Target, count: int, rng: Generator, hint: Floats | None = None) -> Region:
+    """`hint` is a point of the shared coordinates that is worth a restart of its own."""
+    if target.size == target.shared:
+        pool, restarts = _explore(target, rng, hint)
+        return Region(pool.pick(count), (pool.proposal,), restarts)
+    # Block by block: fit the terms at a first answer, then search anew with the terms fitted.
+    point = np.zeros(target.size)
+    point[: target.shared] = highest_peak(target.shared_given(point), rng, hint)
+    pools = []
+    for index, own in enumerate(target.own):
+        if target.terms[index].size:
+            pools.append(_fit_term(target.term_given(index, point), rng))
+            point[own] = np.median(pools[-1].pick(100), axis=0)
+    shared, restarts = _explore(target.shared_given(point), rng, point[: target.shared])
+    pools.insert(0, shared)
+    points = np.hstack([pool.pick(count) for pool in pools])
+    return Region(points, tuple(pool.proposal for pool in pools), restarts)
+
+
+def highest_peak(target: Target, rng: Generator, hint: Floats | None = None) -> Floats:
+    """A quick first fit: the best of a few restarts."""
+    pool = _from_prior(target, rng, hint)
+    starts = pool.points[np.argsort(-pool.log_likelihood)[: STARTS // 2]]
+    peaks = climb(target.posterior_misfit, starts if hint is None else np.vstack([hint, starts]))
+    best: Floats = peaks.points[np.argmax(peaks.heights)]
+    return best
+
+
+def _fit_term(target: Target, rng: Generator) -> Pool:
+    pool = _from_prior(target, rng, None)
+    starts = pool.points[np.argsort(-pool.log_likelihood)[:2]]
+    _absorb(pool, _distinct(climb(target.posterior_misfit, starts, steps=30))[0])
+    return pool
+
+
+def _from_prior(target: Target, rng: Generator, hint: Floats | None) -> Pool:
+    pool = Pool(target, rng)
+    for _ in range(10):
+        pool.extend(pool.proposal)
+        if pool.usable:
+            return pool
+    if hint is not None and np.isfinite(target.log_likelihood(hint[None])[0]):
+        pool.proposal = _laplace(climb(target.posterior_misfit, hint[None]))
+        pool.extend(pool.proposal)
+    if not pool.usable:
+        raise SimulatorError(
+            f"None of {len(pool.points)} draws from the priors gave finite outputs for every test.",
+            "Narrow the priors to where the simulator works, or give `nominal` values that do.",
+        )
+    return pool
+
+
+def _explore(target: Target, rng: Generator, hint: Floats | None) -> tuple[Pool, Floats]:
+    pool = _from_prior(target, rng, hint)
+    powers = pool.anneal() if target.size <= WIDEST_ANNEALED else []
+    best = pool.points[np.argmax(pool.log_likelihood + log_prior(pool.points))]
+    peaks = climb(target.posterior_misfit, np.array([best] if hint is None else [best, hint]))
+    for _ in range(MOST_RESTART_ROUNDS):
+        known = len(peaks.heights)
+        found = climb(target.posterior_misfit, _scattered_starts(pool, powers))
+        peaks = Peaks(*map(np.concatenate, zip(peaks, found, strict=True)))
+        distinct, owners = _distinct(peaks)
+        nothing_new = set(owners[known:]) <= {-1, *owners[:known]}
+        agreeing = np.sum(peaks.heights > peaks.heights.max() - 1)
+        if nothing_new and agreeing >= AGREEING:
+            break
+    _absorb(pool, distinct)
+    return pool, peaks.points
+
+
+def _scattered_starts(pool: Pool, powers: list[float]) -> Floats:
+    """Half from the prior, half from the early, broad stages of the annealing."""
+    early = pool.rng.choice(powers[: len(powers) // 2 + 1], STARTS // 2 if powers else 0)
+    fresh = pool.rng.standard_normal((STARTS - len(early), pool.target.size))
+    return np.vstack([fresh, *(pool.pick(1, power) for power in early)])
+
+
+def _log_mass(peaks: Peaks) -> Floats:
+    mass: Floats = peaks.heights - np.log(peaks.sharpness).sum(axis=1)
+    return mass
+
+
+def _distinct(peaks: Peaks) -> tuple[Peaks, list[int]]:
+    """The peaks that matter, each once; and for every restart, which it reached (or -1)."""
+    mass = _log_mass(peaks)
+    # Where a climb stopped short its curvature misleads, so a great height counts as well.
+    matters = (mass > mass.max() - NEGLIGIBLE) | (peaks.heights > peaks.heights.max() - 1)
+    kept: list[int] = []
+    owners = [-1] * len(mass)
+    for index in np.argsort(-peaks.heights).tolist():
+        if not matters[index]:
+            continue
+        gaps = np.matvec(peaks.axes[kept], peaks.points[index] - peaks.points[kept])
+        near = np.flatnonzero(np.linalg.norm(gaps * peaks.sharpness[kept], axis=1) < 2)
+        if len(near):
+            owners[index] = kept[near[0]]
+        elif len(kept) < MOST_PEAKS:
+            owners[index] = index
+            kept.append(index)
+    return peaks.take(np.array(kept)), owners
+
+
+def _laplace(peaks: Peaks) -> Mixture:
+    mass = _log_mass(peaks)
+    # Half the weight is shared equally, since these masses are rough.
+    weights = (np.exp(mass - log_sum_exp(mass)) + 1 / len(mass)) / 2
+    return Mixture(
+        weights,
+        peaks.points,
+        peaks.axes.mT / peaks.sharpness[:, None],
+        peaks.axes * peaks.sharpness[..., None],
+        -np.log(peaks.sharpness).sum(axis=1),
+    )
+
+
+def _absorb(pool: Pool, peaks: Peaks) -> None:
+    at_peaks = _laplace(peaks)
+    for _ in range(1 + len(at_peaks) // 4):
+        pool.extend(at_peaks)
+    pool.proposal = Mixture.blend([pool.proposal, at_peaks], [0.5, 0.5])
+    pool.settle()

@@ -1,0 +1,67 @@
+"""Turns what the TOML parser and pydantic say into messages with a place and a remedy."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from calibrant.errors import InputError, suggest
+from calibrant.formats.text import read_text
+from calibrant.study.sections import Settings
+
+MOST_STUDY_CHARACTERS = 1_000_000
+_SHAPES = {"tuple_type": "a list, in [ ]", "list_type": "a list, in [ ]", "path_type": "a path"}
+_SHAPES |= dict.fromkeys(("dict_type", "model_type"), "a table, such as { key = value }")
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    text = read_text(file)
+    if len(text) > MOST_STUDY_CHARACTERS:
+        raise InputError("This is too large for a study file.", "Name the study's .toml.", file)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        remedy = "Text goes in straight quotes, and a path with backslashes in single quotes."
+        place = f"line {error.lineno}"
+        raise InputError(f"This is not valid TOML: {error.msg}.", remedy, file, place) from None
+    except RecursionError, ValueError:
+        raise InputError(
+            "A value is too long or too deeply nested.", "Simplify it.", file
+        ) from None
+
+
+def validate(given: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    keys = [*_keys(given, error), *filter(None, [error.get("ctx", {}).get("key")])]
+    raise InputError(*_explain(error), place=".".join(keys) or None)
+
+
+def _keys(given: Any, error: ErrorDetails) -> list[str]:
+    """The steps of the error's location that the user wrote, without pydantic's own."""
+    keys = []
+    for step in error["loc"]:
+        if isinstance(given, dict) and (step in given or error["type"] == "missing"):
+            keys.append(str(step))
+            given = given.get(step)
+    return keys
+
+
+def _explain(error: ErrorDetails) -> tuple[str, str]:
+    kind, found = error["type"], f"{error['input']!r:.60}"
+    if kind == "calibrant":
+        return error["msg"], ""
+    if kind == "too_long" or (kind == "missing" and isinstance(error["loc"][-1], int)):
+        return f"Found {found}.", "Give a pair of numbers, such as [0, 5]."
+    if kind == "missing":
+        return "This is missing.", "Add it."
+    if kind == "literal_error":
+        options = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"Found {found}.", suggest(str(error["input"]), options)
+    if kind in _SHAPES:
+        return f"Found {found}.", f"It must be {_SHAPES[kind]}."
+    return f"Found {found}.", f"{error['msg'].replace('Input should', 'It must')}."

@@ -1,0 +1,123 @@
+"""One data set with the simulator that models it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from calibrant.data.dataset import Dataset
+from calibrant.errors import InputError, located, suggest
+from calibrant.formats.table import Table, read_table
+from calibrant.model_error.treatment import Method
+from calibrant.numerics.arrays import Indices
+from calibrant.parameters import Parameters
+from calibrant.predictor import Predictor, Selecting
+from calibrant.runs import Outcome, Run, Simulator
+from calibrant.simulators.table import check_coverage, columns_needed, read_runs
+from calibrant.study.measurements import columns_named, read_dataset
+from calibrant.study.sections import EmulatorSection, SourceSection
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # empty if it is the study's only one
+    section: SourceSection
+    folder: Path
+    table: Table
+    dataset: Dataset
+    parameter_names: tuple[str, ...]  # those that its simulator takes, the fixed ones too
+    simulator: Simulator | None  # None for a table of runs
+
+    @classmethod
+    def read(
+        cls, name: str, section: SourceSection, folder: Path, everyone: list[str], tags: list[str]
+    ) -> Self:
+        """`everyone` are the study's parameters, and `tags` the columns that its method wants."""
+        taken = everyone if section.parameters is None else section.parameters
+        _check_names(name, section, everyone, [*taken])
+        data, wanted = section.data, list(columns_named(section, tags))
+        given = data.table if data.file is None else data.file
+        table = as_table(given, folder, wanted, key(name, "data.table"), data.sheet)
+        with located(None, key(name, "simulator")):
+            simulator = section.simulator.build(folder, list(section.outputs))
+        dataset = read_dataset(name, table, section, tags)
+        return cls(name, section, folder, table, dataset, tuple(taken), simulator)
+
+    @property
+    def emulator(self) -> EmulatorSection:
+        assert self.section.emulator is not None
+        return self.section.emulator
+
+    def positions(self, parameters: Parameters) -> Indices:
+        """Where the calibrated parameters that it takes stand among the study's."""
+        return np.flatnonzero(np.isin(parameters.names, self.parameter_names))
+
+    def taking(self, predictor: Predictor, parameters: Parameters) -> Predictor:
+        """Its predictor, made to take all the study's parameters."""
+        positions = self.positions(parameters)
+        return predictor if len(positions) == len(parameters) else Selecting(predictor, positions)
+
+    def check_noise(self, method: Method) -> None:
+        for series in () if method.allows_zero_noise else self.dataset.series:
+            if (zero := series.noise == 0).any():
+                noise = self.section.outputs[series.output.name].noise
+                assert noise is not None
+                remedy = f'Give a positive sd or "infer": kind = "{method.kind}" needs some noise.'
+                if noise.sd is not None:
+                    place = key(self.name, f"outputs.{series.output.name}.noise")
+                    raise InputError("The noise is zero.", remedy, place=place)
+                measured = ~np.isnan(self.table.numbers(series.output.name, blanks=True))
+                raise self.table.error(
+                    int(np.flatnonzero(measured)[zero.argmax()]),
+                    noise.column or series.output.name,
+                    "The noise is zero here.",
+                    remedy if noise.column else "Give the relative noise a `floor`.",
+                )
+
+    def listed_runs(self, parameters: Parameters) -> list[tuple[Run, Outcome]]:
+        """Its table of runs, checked against the priors and the tests."""
+        wanted, place = columns_needed(self.dataset, parameters), key(self.name, "simulator.runs")
+        table = as_table(self.section.simulator.runs, self.folder, wanted, place)
+        check_coverage(table, self.dataset, parameters)
+        return read_runs(table, self.dataset, parameters)
+
+
+def as_table(
+    given: Any, folder: Path, wanted: list[str], name: str, sheet: str | None = None
+) -> Table:
+    """From a path, or from a DataFrame, which messages then call `name`."""
+    if isinstance(given, str | Path):
+        return read_table(folder / given, wanted, sheet)
+    return given if isinstance(given, Table) else Table.from_columns(given, name)
+
+
+def key(source: str, inner: str) -> str:
+    return f"datasets.{source}.{inner}" if source else inner
+
+
+def _check_names(name: str, section: SourceSection, everyone: list[str], taken: list[str]) -> None:
+    for parameter in taken:
+        if parameter not in everyone:
+            problem = f"{parameter!r} is not in [parameters]."
+            raise InputError(problem, suggest(parameter, everyone), place=key(name, "parameters"))
+    if not any(output.observed for output in section.outputs.values()):
+        problem = "No output is measured."
+        raise InputError(problem, "Add one, with its noise.", place=key(name, "outputs"))
+    names = Counter([*section.data.inputs, *section.data.profile, *section.outputs, *taken])
+    for each, count in names.items():
+        if count > 1:
+            raise InputError(
+                f"{each!r} is named twice among the inputs, `along`, outputs and parameters.",
+                "Give each its own name.",
+                place=key(name, "data"),
+            )
+    if section.simulator.runs is not None and section.emulator:
+        for wrong in ("runs", "design"):
+            if getattr(section.emulator, wrong):
+                problem = "Every run in the table of runs is used, and none can be added."
+                raise InputError(problem, "Remove this key.", place=f"emulator.{wrong}")
+        if section.emulator.kind == "none":
+            problem = "A table of runs needs an emulator."
+            raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")

@@ -1,0 +1,106 @@
+"""A study, from a file or from Python."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.data.campaign import Campaign
+from calibrant.errors import InputError, located, suggest
+from calibrant.model_error import METHODS
+from calibrant.model_error.treatment import Method
+from calibrant.numerics.arrays import Indices
+from calibrant.study.messages import read_toml, validate
+from calibrant.study.priors import build_parameters
+from calibrant.study.source import Source
+
+
+class Study:
+    """What to calibrate, and how. The keywords are the tables of a study file.
+
+    `data={"table": frame, ...}` takes a DataFrame in place of a file, and `simulator` a callable:
+
+        Study(
+            parameters={"slope": {"uniform": [0, 5]}},
+            data={"table": frame, "inputs": ["x"]},
+            outputs={"y": {"noise": 0.1}},
+            simulator=lambda x, slope: slope * x,
+        )
+
+    Making one reads and checks the data, and runs none of the simulator's code.
+    """
+
+    def __init__(self, file: Path | None = None, /, **tables: Any) -> None:
+        self.file = file
+        self.folder = file.parent if file else Path.cwd()
+        with located(file):
+            self.settings = settings = validate(tables)
+            self.parameters = build_parameters(settings.parameters, settings.correlations)
+            self.method = settings.model_error or self._default_method()
+            self.sources = tuple(
+                Source.read(
+                    name,
+                    section.model_copy(update={"emulator": section.emulator or settings.emulator}),
+                    self.folder,
+                    list(settings.parameters),
+                    list(self.method.tags),
+                )
+                for name, section in settings.sources.items()
+            )
+            self._check()
+            self.data = Campaign(tuple(source.dataset for source in self.sources))
+            self.holdout = self._held_out()
+            self.training = np.setdiff1d(np.arange(len(self.data.labels)), self.holdout)
+            self._check_training()
+
+    @classmethod
+    def from_file(cls, file: str | PathLike[str]) -> Self:
+        """Paths in the file are relative to it."""
+        return cls(Path(file).absolute(), **read_toml(Path(file)))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study of {', '.join(self.parameters.names)}: {len(self.data.values)} measurements "
+            f"in {len(self.data.labels)} tests, model error {self.method.kind!r}>"
+        )
+
+    def rng(self, stage: str) -> Generator:
+        """A stream for each stage, so that a change in one leaves the others' numbers alone."""
+        return np.random.default_rng([self.settings.seed, *stage.encode()])
+
+    def _default_method(self) -> Method:
+        sections = self.settings.sources.values()
+        if not any(each.data.inputs or each.data.along for each in sections):
+            return METHODS["none"].model_validate({})
+        return METHODS["koh"].model_validate({})
+
+    def _check(self) -> None:
+        for source in self.sources:
+            source.check_noise(self.method)
+        for name in self.parameters.names:
+            place = f"parameters.{name}"
+            if not any(name in source.parameter_names for source in self.sources):
+                raise InputError("No simulator takes it.", "List it, or remove it.", place=place)
+            if self.method.needs_nominal and self.settings.parameters[name].nominal is None:
+                problem = f'kind = "{self.method.kind}" needs its nominal value.'
+                raise InputError(problem, "Add `nominal = ...`.", place=place)
+
+    def _held_out(self) -> Indices:
+        holdout, labels = self.settings.validation.holdout, list(map(str, self.data.labels))
+        if isinstance(holdout, float):
+            count = max(round(holdout * len(labels)), 1)
+            return np.sort(self.rng("holdout").choice(len(labels), count, replace=False))
+        for label in holdout:
+            if label not in labels:
+                problem = f"No test with measurements is labelled {label!r}."
+                raise InputError(problem, suggest(label, labels), place="validation.holdout")
+        return np.flatnonzero(np.isin(labels, holdout))
+
+    def _check_training(self) -> None:
+        kept = self.data.only(self.training).series
+        for name in self.data.series:
+            if name not in kept:
+                problem = f"Every measurement of {name!r} is held out."
+                raise InputError(problem, "Hold out fewer tests.", place="validation.holdout")

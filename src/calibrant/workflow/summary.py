@@ -1,0 +1,76 @@
+"""What `summary.json` holds."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from calibrant.analysis.findings import Finding
+from calibrant.analysis.marginals import describe, joint_maximum
+from calibrant.analysis.validation import Scored, summarise_scores
+from calibrant.model_error.treatment import Treatment
+from calibrant.results.fit import FORMAT
+from calibrant.samplers.policy import Posterior
+from calibrant.study import Study
+from calibrant.workflow.supply import Supply
+
+
+def summarise(
+    study: Study,
+    treatment: Treatment,
+    posterior: Posterior,
+    supplies: Sequence[Supply],
+    scored: Scored,
+    findings: Sequence[Finding],
+) -> dict[str, Any]:
+    columns = zip(treatment.values(posterior.draws).T, posterior.ess, posterior.rhat, strict=True)
+    marginals = {name: describe(*each) for name, each in zip(treatment.names, columns, strict=True)}
+    for name, value in treatment.estimates.items():
+        marginals[name] = describe(np.array([value]), np.nan, np.nan)
+    parameters = {name: marginals.pop(name) for name in study.parameters.names}
+    calibration = treatment.fitted.data.labels
+    log_evidence = error = None
+    if treatment.has_evidence:
+        log_evidence, error = posterior.evidence(treatment.target(), study.rng("evidence"))
+        log_evidence += treatment.fitted.data.log_jacobian.sum()
+    summary = {
+        "format": FORMAT,
+        "model_error": study.method.kind,
+        "converged": posterior.converged,
+        "parameters": parameters,
+        "map": dict(zip(parameters, joint_maximum(treatment, posterior), strict=False)),
+        "model_error_parameters": marginals,
+        "simulator_runs": {
+            key: sum(supply.counts[key] for supply in supplies)
+            for key in ("new", "reused", "failed")
+        },
+        "tests": {
+            "calibration": calibration,
+            "discrepancy": [
+                each for each in treatment.problem.data.labels if each not in calibration
+            ],
+            "holdout": [study.data.labels[position] for position in study.holdout],
+        },
+        "emulator": {
+            supply.source.dataset.qualified(output): checks
+            for supply in supplies
+            if supply.emulator
+            for output, checks in supply.emulator.checks.items()
+        },
+        "validation": summarise_scores(scored),
+        "log_evidence": log_evidence,
+        "log_evidence_error": error,
+        "findings": [finding._asdict() for finding in findings],
+    }
+    return {key: _plain(value) for key, value in summary.items()}
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON has it: no NaN, and no NumPy types."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not isfinite(value) else value
