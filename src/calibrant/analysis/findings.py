@@ -1,26 +1,15 @@
-"""What the user should know of a result, and what to do about it."""
+"""Findings on the sampler and on the runs."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
-from calibrant.model_error.modular import Modular
-from calibrant.model_error.treatment import Treatment
+from calibrant.finding import Finding
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Parameters
 from calibrant.runs import Failure, Run
-from calibrant.samplers.policy import RHAT_LIMIT, Goal, Posterior, sample
-
-FOLLOWING = 0.25  # of the nominal value's move: beyond it, the answer is not the data's
-
-
-class Finding(NamedTuple):
-    code: str
-    subject: str
-    message: str
+from calibrant.samplers.policy import RHAT_LIMIT, Goal, Posterior
 
 
 def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Iterator[Finding]:
@@ -43,35 +32,6 @@ def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Itera
             "elsewhere. Narrow the priors, or give `nominal` values near the answer, and check "
             "that another seed agrees.",
         )
-
-
-def anchored(treatment: Treatment, values: Floats, rng: Generator) -> Iterator[Finding]:
-    """Wu's method tests itself: it is fitted again from other nominal values."""
-    if not isinstance(treatment, Modular):
-        return
-    moved, names = treatment.moved(), treatment.problem.parameters.names
-    again = moved.values(sample(moved.target(), Goal(400, len(names), rhat=1.05), rng).draws)
-    shift = moved.state["nominal"] - treatment.state["nominal"]
-    follows = {
-        name: (after - before) / step
-        for name, after, before, step in zip(
-            names, again.mean(0), values.mean(0), shift, strict=True
-        )
-        if step
-    }
-    listed = ", ".join(f"{name} by {share:.0%}" for name, share in follows.items())
-    tied = [name for name, share in follows.items() if abs(share) > FOLLOWING]
-    advice = (
-        "The discrepancy learnt all misfit at the nominal values, so the answer reflects them "
-        'more than the data. Use kind = "koh" unless you must reproduce this method.'
-        if tied
-        else "Here the data, not the nominal values, decide the answer."
-    )
-    yield Finding(
-        "anchored",
-        ", ".join(tied or names),
-        f"When the nominal values were moved, the posterior means followed: {listed}. {advice}",
-    )
 
 
 def failed_runs(

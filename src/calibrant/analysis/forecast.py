@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from calibrant.data.outputs import Output
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, log_sum_exp
+from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 
 PREDICTION_DRAWS = 1000
 
@@ -59,6 +60,11 @@ class Forecast:
     def probability_below(self, modelled: Floats) -> Floats:
         share: Floats = ndtr((modelled - self.centres) / self._sds).mean(axis=0)
         return share
+
+    def log_density(self, modelled: Floats) -> Floats:
+        each = -(((modelled - self.centres) / self._sds) ** 2) / 2 - np.log(self._sds)
+        density: Floats = log_sum_exp(each, axis=0) - np.log(len(each)) - LOG_ROOT_TWO_PI
+        return density - modelled * self.output.log
 
     def quantile(self, share: float) -> Floats:
         # It lies between the least and the greatest of the Gaussians' own quantiles.

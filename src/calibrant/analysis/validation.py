@@ -80,6 +80,7 @@ def score(data: Campaign, forecasts: Iterator[Forecast], nominal: Floats) -> Sco
             "q975": forecast.quantile(0.975),
             "probability_below": forecast.probability_below(series.values),
             "crps": forecast.crps(series.values),
+            "log_density": forecast.log_density(series.values),
             "nominal": series.output.natural(nominal[data.cells[name]]),
         }
         for (name, series), forecast in zip(data.series.items(), forecasts, strict=True)

@@ -1,9 +1,15 @@
-"""The `calibrant` command. Each command imports what it needs, so that `--help` is quick."""
+"""The `calibrant` command."""
 
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
-from calibrant.cli.commands import app
+from calibrant.cli import commands
+from calibrant.cli.arguments import app
 from calibrant.errors import CalibrantError
+
+for _module in iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}")
 
 
 def main() -> None:

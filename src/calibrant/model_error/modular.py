@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +12,8 @@ from calibrant.allocation import Allocation, allocate
 from calibrant.data.campaign import Campaign
 from calibrant.data.features import Features
 from calibrant.errors import InputError, SimulatorError
+from calibrant.finding import Finding
+from calibrant.model_error.anchoring import anchored
 from calibrant.model_error.discrepancy import (
     Discrepancy,
     Places,
@@ -112,10 +114,10 @@ class Modular(Treatment):
             for unknown, value in zip(bias.unknowns, bias.setting.tolist(), strict=True)
         }
 
-    def moved(self) -> Self:
-        """The self-test: the same method from other nominal values."""
+    def findings(self, values: Floats, rng: Generator) -> list[Finding]:
         moved = {key[6:]: value for key, value in self.state.items() if key.startswith("moved.")}
-        return replace(self, state={**self.state, **moved})
+        shift = moved["nominal"] - self.state["nominal"]
+        return [anchored(values, replace(self, state={**self.state, **moved}), shift, rng)]
 
     def target(self) -> Target:
         fitted = self.fitted

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from calibrant.data.campaign import Campaign
 from calibrant.errors import InputError
+from calibrant.finding import Finding
 from calibrant.model_error.problem import Problem, Unknown
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
 from calibrant.numerics.gaussian import Conditional, leave_groups_out
@@ -111,6 +112,14 @@ class Treatment(ABC):
     def handover(self, values: Floats, rng: Generator) -> dict[str, Floats]:
         """The draws that the next code should use, by column."""
         return dict(zip(self.problem.parameters.names, self.theta(values).T, strict=True))
+
+    def details(self, values: Floats) -> Mapping[str, Any]:
+        """Fields that this kind adds to the summary."""
+        return {}
+
+    def findings(self, values: Floats, rng: Generator) -> Sequence[Finding]:
+        """What only this kind can tell."""
+        return ()
 
     def pointwise(self, values: Floats) -> Floats:
         """[batch, cells of `fitted`]: each one's log density given all the others."""

@@ -42,7 +42,8 @@ def write_results(
     scored: Scored,
 ) -> None:
     tables: dict[str, Mapping[str, Any]] = {"samples.csv": draws, "validation.csv": scored}
-    arrays = {"bounds": fit.bounds} | {f"model_error/{k}": v for k, v in fit.state.items()}
+    arrays = {"bounds": fit.bounds, "peak": fit.peak}
+    arrays |= {f"model_error/{k}": v for k, v in fit.state.items()}
     for source in study.sources:
         used = used_columns(source.table, source.section, study.method.tags)
         tables[_own("fit-data", source.name)] = used
@@ -135,7 +136,8 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
     }
     names = tuple(manifest["unknowns"])
     chains = read_posterior(folder / "posterior.nc", names)
-    fit = Fit(names, *chains, under("model_error/"), arrays["bounds"], emulations, identities)
+    state = under("model_error/")
+    fit = Fit(names, *chains, arrays["peak"], state, arrays["bounds"], emulations, identities)
     samples, scored = read_table(folder / "samples.csv"), {}
     if "validation.csv" in manifest["calibrant_files"]:
         table = read_table(folder / "validation.csv")

@@ -34,6 +34,7 @@ class Fit:
     chains: Floats  # [chains, draws, names]
     log_posterior: Floats  # [chains, draws]
     log_likelihood: Floats  # [chains, draws, cells in the likelihood]
+    peak: Floats  # [names]: the joint maximum
     state: State  # the treatment's
     bounds: Floats  # [2, parameters]: the priors', or as far as an emulator reaches
     emulations: Mapping[str, Emulation]  # by source

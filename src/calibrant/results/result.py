@@ -54,15 +54,18 @@ class Result:
         """Each scored measurement beside what was predicted without it."""
         return _frame(self.scored)
 
-    def predict(self, inputs: Any, *, noise: bool = True, dataset: str | None = None) -> DataFrame:
+    def predict(
+        self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
+    ) -> DataFrame:
         """A new measurement or, without `noise`, the true value, at each row of `inputs`.
 
-        `inputs` is a DataFrame, a dict of columns or the path of a table.
+        `inputs` is a DataFrame, a dict of columns or the path of a table. With `at_map`, the
+        joint maximum stands in for the whole posterior.
         """
-        return _frame(self.predict_columns(inputs, noise=noise, dataset=dataset))
+        return _frame(self.predict_columns(inputs, noise=noise, at_map=at_map, dataset=dataset))
 
     def predict_columns(
-        self, inputs: Any, *, noise: bool = True, dataset: str | None = None
+        self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
     ) -> dict[str, Any]:
         """`predict`, without pandas."""
         source = self._source(dataset)
@@ -70,7 +73,8 @@ class Result:
         table = as_table(inputs, Path(), wanted, "the inputs")
         if not len(table):
             raise InputError("There are no rows to predict.", "Give one or more.", table.source)
-        return predict(self.treatment, self.fit.values, source, table, noise)
+        values = self.fit.peak[None] if at_map else self.fit.values
+        return predict(self.treatment, values, source, table, noise)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Replaces any earlier results in the folder, and leaves its other files alone."""

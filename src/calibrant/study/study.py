@@ -33,7 +33,7 @@ class Study:
     """
 
     def __init__(self, file: Path | None = None, /, **tables: Any) -> None:
-        self.file = file
+        self.file, self._tables = file, tables
         self.folder = file.parent if file else Path.cwd()
         with located(file):
             self.settings = settings = validate(tables)
@@ -59,6 +59,10 @@ class Study:
     def from_file(cls, file: str | PathLike[str]) -> Self:
         """Paths in the file are relative to it."""
         return cls(Path(file).absolute(), **read_toml(Path(file)))
+
+    def changed(self, **tables: Any) -> Self:
+        """The same study with these tables replaced, as in `changed(model_error="none")`."""
+        return type(self)(self.file, **(self._tables | tables))
 
     def __repr__(self) -> str:
         return (

@@ -8,6 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from calibrant.analysis import findings
+from calibrant.analysis.marginals import joint_maximum
 from calibrant.analysis.validation import Scored, held_out, left_out, score
 from calibrant.errors import SimulatorError, located
 from calibrant.execution import Execution, Runner
@@ -55,6 +56,7 @@ def calibrate(
             values.reshape(*posterior.chains.shape[:2], -1),
             treatment.log_posterior(posterior.draws, posterior.log_posterior),
             treatment.pointwise(values).reshape(*posterior.chains.shape[:2], -1),
+            joint_maximum(treatment, posterior),
             state,
             parameters.bounds,
             {s.source.name: emulation for s in supplies if (emulation := s.emulation)},
@@ -66,10 +68,10 @@ def calibrate(
         )
         found = [
             *findings.unconverged(posterior, treatment.names, goal),
-            *findings.anchored(treatment, values, study.rng("anchored")),
+            *treatment.findings(values, study.rng("self-test")),
             *(finding for supply in supplies for finding in supply.findings()),
         ]
-        summary = summarise(study, treatment, posterior, supplies, scored, found)
+        summary = summarise(study, treatment, posterior, fit, supplies, scored, found)
         return Result(
             study, summary, fit, treatment.handover(values, study.rng("handover")), scored
         )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.analysis.findings import Finding
-from calibrant.analysis.marginals import describe, joint_maximum
+from calibrant.analysis.marginals import describe
 from calibrant.analysis.validation import Scored, summarise_scores
+from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
-from calibrant.results.fit import FORMAT
+from calibrant.results.fit import FORMAT, Fit
 from calibrant.samplers.policy import Posterior
 from calibrant.study import Study
 from calibrant.workflow.supply import Supply
@@ -20,11 +20,12 @@ def summarise(
     study: Study,
     treatment: Treatment,
     posterior: Posterior,
+    fit: Fit,
     supplies: Sequence[Supply],
     scored: Scored,
     findings: Sequence[Finding],
 ) -> dict[str, Any]:
-    columns = zip(treatment.values(posterior.draws).T, posterior.ess, posterior.rhat, strict=True)
+    columns = zip(fit.values.T, posterior.ess, posterior.rhat, strict=True)
     marginals = {name: describe(*each) for name, each in zip(treatment.names, columns, strict=True)}
     for name, value in treatment.estimates.items():
         marginals[name] = describe(np.array([value]), np.nan, np.nan)
@@ -39,7 +40,7 @@ def summarise(
         "model_error": study.method.kind,
         "converged": posterior.converged,
         "parameters": parameters,
-        "map": dict(zip(parameters, joint_maximum(treatment, posterior), strict=False)),
+        "map": dict(zip(parameters, fit.peak, strict=False)),
         "model_error_parameters": marginals,
         "simulator_runs": {
             key: sum(supply.counts[key] for supply in supplies)
@@ -61,6 +62,7 @@ def summarise(
         "validation": summarise_scores(scored),
         "log_evidence": log_evidence,
         "log_evidence_error": error,
+        **treatment.details(fit.values),
         "findings": [finding._asdict() for finding in findings],
     }
     return {key: _plain(value) for key, value in summary.items()}

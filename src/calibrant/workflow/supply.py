@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from calibrant.analysis.findings import Finding, failed_runs
+from calibrant.analysis.findings import failed_runs
 from calibrant.data.conditions import Test
 from calibrant.emulators import Emulator, train
 from calibrant.errors import InputError, SimulatorError, located
 from calibrant.execution import Runner
 from calibrant.execution.predictor import RunPredictor
+from calibrant.finding import Finding
 from calibrant.model_error.treatment import Plan
 from calibrant.numerics.arrays import Indices
 from calibrant.parameters import Parameters

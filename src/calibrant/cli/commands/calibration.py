@@ -1,4 +1,4 @@
-"""The commands and their arguments."""
+"""From a study to results, and from results to predictions."""
 
 import sys
 from pathlib import Path
@@ -6,27 +6,13 @@ from typing import Annotated
 
 import typer
 
+from calibrant.cli.arguments import Out, Results, StudyFile, app
+
 NOT_CONVERGED = 3
-
-app = typer.Typer(
-    help="Calibrate a simulator against experiments when the simulator is wrong.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's .toml file.")]
-Results = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")]
 
 
 @app.command()
-def run(
-    study_file: StudyFile,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: results/ beside the study.")
-    ] = None,
-) -> None:
+def run(study_file: StudyFile, out: Out = None) -> None:
     """Calibrate, validate and save the results."""
     from calibrant.cli.display import show_summary
     from calibrant.cli.progress import terminal_progress
@@ -53,6 +39,7 @@ def predict(
     noise: Annotated[
         bool, typer.Option(help="Predict a new measurement, or else the true value.")
     ] = True,
+    at_map: Annotated[bool, typer.Option("--map", help="At the joint maximum alone.")] = False,
     dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
 ) -> None:
     """Predict at new inputs, as CSV on standard output."""
@@ -62,7 +49,7 @@ def predict(
     from calibrant.results import load
 
     with redirect_stdout(sys.stderr):  # whatever the simulator prints is not part of the table
-        columns = load(folder).predict_columns(at, noise=noise, dataset=dataset)
+        columns = load(folder).predict_columns(at, noise=noise, at_map=at_map, dataset=dataset)
     write_csv(sys.stdout, columns)
 
 
