@@ -12,6 +12,7 @@ from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
 from calibrant.settings import Count, Positive, Section, refuse
 from calibrant.study.priors import Correlation, ParameterSection
+from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import SimulatorSection
 
 MOST_RUNS = 100_000
@@ -124,6 +125,7 @@ class Settings(Section):
     outputs: dict[str, OutputSection] | None = None
     simulator: SimulatorSection | None = None
     datasets: dict[str, SourceSection] = Field(default_factory=dict)
+    screening: ScreeningSection | None = None
     emulator: EmulatorSection = EmulatorSection.model_construct()
     model_error: SerializeAsAny[Method] | None = None
     validation: ValidationSection = ValidationSection.model_construct()

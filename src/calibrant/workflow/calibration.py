@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from os import W_OK, PathLike, access
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -11,7 +9,6 @@ from calibrant.analysis import findings
 from calibrant.analysis.marginals import joint_maximum
 from calibrant.analysis.validation import Scored, held_out, left_out, score
 from calibrant.errors import SimulatorError, located
-from calibrant.execution import Execution, Runner
 from calibrant.execution.wave import describe
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Plan, Treatment
@@ -22,16 +19,14 @@ from calibrant.results.fit import Fit
 from calibrant.results.identity import identify
 from calibrant.samplers.policy import Goal, Posterior, sample
 from calibrant.study import Study
+from calibrant.workflow.running import StoreFolder, runner_for
 from calibrant.workflow.summary import summarise
 from calibrant.workflow.supply import Supply
 
-STORE = "calibrant-runs"
 THREADED_SIDE = 1000  # smaller matrices factorise faster on one thread than on several
 
 
-def calibrate(
-    study: Study, *, store: str | PathLike[str] | None = None, progress: Progress = SILENT
-) -> Result:
+def calibrate(study: Study, *, store: StoreFolder = None, progress: Progress = SILENT) -> Result:
     """Calibrates a study. `store` keeps its runs; by default, a folder beside the study."""
     with _supplies(study, store, progress) as supplies:
         training = study.data.only(study.training)
@@ -78,19 +73,13 @@ def calibrate(
 
 
 @contextmanager
-def _supplies(
-    study: Study, store: str | PathLike[str] | None, progress: Progress
-) -> Iterator[list[Supply]]:
+def _supplies(study: Study, store: StoreFolder, progress: Progress) -> Iterator[list[Supply]]:
     """One for each source, all checked before any of them spends a run."""
-    if store is None:
-        store = (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
     small = max(map(len, study.data.series.values())) < THREADED_SIDE
     with ExitStack() as stack, located(study.file), threadpool_limits(1 if small else None, "blas"):
         supplies = []
         for source in study.sources:
-            runner = None
-            if source.simulator:
-                runner = Runner(source.simulator, Execution(), Path(store), progress)
+            if runner := runner_for(study, source, store, progress):
                 stack.enter_context(runner)
             supplies.append(Supply(study, source, runner, progress))
             supplies[-1].check()

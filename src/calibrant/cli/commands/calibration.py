@@ -19,13 +19,14 @@ def run(study_file: StudyFile, out: Out = None) -> None:
     from calibrant.results.files import possible_files
     from calibrant.results.folder import check_replaceable
     from calibrant.study import Study
-    from calibrant.workflow.calibration import STORE, calibrate
+    from calibrant.workflow import calibrate
+    from calibrant.workflow.running import store_beside
 
     study = Study.from_file(study_file)
     folder = out or study_file.parent / "results"
     check_replaceable(folder, possible_files(study))
     with terminal_progress() as progress:
-        result = calibrate(study, store=folder.resolve().parent / STORE, progress=progress)
+        result = calibrate(study, store=store_beside(folder), progress=progress)
         result.save(folder)
     show_summary(result.summary, folder)
     if not result.summary["converged"]:

@@ -1,0 +1,7 @@
+"""The `[screening]` table."""
+
+from calibrant.settings import Section
+
+
+class ScreeningSection(Section):
+    pass
