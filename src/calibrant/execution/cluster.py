@@ -1,5 +1,7 @@
 """Runs on a Dask cluster. Its workers must see the study's files at the same paths."""
 
+# mypy: disable-error-code="no-untyped-call"
+
 import os
 import time
 from collections import Counter

@@ -106,7 +106,7 @@ class Functions:
         return number, finished
 
     def close(self) -> list[Report]:
-        if not self._isolate:
+        if not (self._workers and self._workers.crashed):
             self._marker.unlink(missing_ok=True)
         if not (self._workers and self._threads):
             return []

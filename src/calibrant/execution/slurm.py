@@ -1,5 +1,7 @@
 """Keeps a number of Dask workers going as Slurm jobs."""
 
+# mypy: disable-error-code="no-untyped-call, arg-type"
+
 import shlex
 import shutil
 import subprocess
@@ -20,7 +22,7 @@ from calibrant.simulators.processes import tail
 _ASK_EVERY = 10.0  # seconds; squeue burdens the controller
 
 
-class _Job(SLURMJob):  # type: ignore[misc]
+class _Job(SLURMJob):
     def __init__(self, *arguments: Any, security: Any = None, **options: Any) -> None:
         # The base class would write the key's path into the job script without quotes.
         super().__init__(*arguments, **options)

@@ -104,6 +104,9 @@ class Store:
             with database:
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield database
+        except InputError:
+            self.close()
+            raise
         except (OSError, sqlite3.DatabaseError) as error:
             self.close()
             name = getattr(error, "sqlite_errorname", "")
@@ -132,7 +135,6 @@ class Store:
         if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise self._damaged("it is another program's database")
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            self.close()
             raise InputError(
                 f"The run store has format {version}; this calibrant reads format {VERSION}.",
                 "Upgrade calibrant, or move the file away to start afresh.",
@@ -141,7 +143,6 @@ class Store:
         return database
 
     def _damaged(self, why: str) -> InputError:
-        self.close()
         return InputError(
             f"The run store is damaged: {why}.",
             "Restore it from a backup, or move the file away to make the runs again.",

@@ -30,7 +30,8 @@ class CannotTravel(SimulatorError):
 
 
 def pack(simulator: object) -> bytes:
-    import cloudpickle  # unlike pickle, it can send a notebook's function
+    # Unlike pickle, it can send a notebook's function.
+    import cloudpickle  # type: ignore[import-untyped]
 
     try:
         return bytes(cloudpickle.dumps(simulator))
@@ -44,6 +45,7 @@ class Workers:
     def __init__(self, simulator: bytes, timeout: float | None) -> None:
         self._simulator, self._timeout = simulator, timeout
         self._idle: list[Process] = []
+        self.crashed = False
 
     def run_in(self, run: Run, folder: Path, supervisor: Supervisor) -> Outcome:
         try:
@@ -56,6 +58,7 @@ class Workers:
             outcome: Outcome | None = _ask(process, (run, log))
         if outcome is None or expired.is_set():
             status = _finish(process, supervisor)
+            self.crashed |= not expired.is_set()
             outcome = outcome or exit_failure(status, self._timeout if expired.is_set() else None)
         else:
             self._idle.append(process)
@@ -113,9 +116,11 @@ def serve() -> None:
     # The user's code may print or read, so our pipes move off the standard streams.
     questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     _redirect(Path(os.devnull), 0, 1, 2)
-    faulthandler.enable()
+    faulthandler.enable(c_stack=False)
     try:
         simulator: Simulator = pickle.loads(pickle.load(questions))
+        # A function's module loads now, so that its imports do not count against the timeout.
+        getattr(simulator, "function", None)
     except BaseException as error:
         _send(answers, "".join(traceback.format_exception_only(error)).strip())
         return

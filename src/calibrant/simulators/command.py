@@ -33,6 +33,7 @@ __all__ = ["Command", "CommandSimulator", "Extract"]
 
 # Smaller files are copied, so that a code which writes to its input cannot spoil the original.
 _LINK_ABOVE = 10_000_000
+_ERRORS = "simulator.err"  # apart from the log, so that a warning cannot spoil printed results
 
 
 class CommandSimulator:
@@ -87,7 +88,6 @@ class CommandSimulator:
 
     def run_in(self, run: Run, folder: Path, supervisor: Supervisor) -> Outcome:
         plan = self._planner.plan(run.test)
-        log = folder / LOG
         try:
             arguments = self._prepare(plan, run, folder)
             outcome: Outcome | None = self._execute(arguments, folder, supervisor)
@@ -98,11 +98,15 @@ class CommandSimulator:
             ) from None
         self._planner.require_unchanged(plan)
         outcome = outcome or self._reader.read(folder, run.test)
-        if isinstance(outcome, Failure):
-            # Many codes print nothing, and complain in their output file instead.
-            said = (tail(folder / file) for file in (LOG, *sorted(self._command.written)))
-            return replace(outcome, message=next(filter(None, said), ""), log=str(log))
-        return outcome
+        return self._with_log(outcome, folder) if isinstance(outcome, Failure) else outcome
+
+    def _with_log(self, failure: Failure, folder: Path) -> Failure:
+        printed = {name: text for name in (LOG, _ERRORS) if (text := tail(folder / name))}
+        # Many codes print nothing, and complain in their output file instead.
+        written = (tail(folder / name) for name in sorted(self._command.written))
+        message = "\n".join(printed.values()) or next(filter(None, written), "")
+        log = folder / (_ERRORS if _ERRORS in printed else LOG)
+        return replace(failure, message=message, log=str(log))
 
     def _prepare(self, plan: Plan, run: Run, folder: Path) -> list[str]:
         """Fills the run's folder, and gives the command line."""
@@ -165,8 +169,8 @@ class CommandSimulator:
                 "DAKOTA_RESULTS_FILE": RESULTS_FILE,
                 "PATH": os.pathsep.join(search),
             }
-        with (folder / LOG).open("ab") as log:
-            streams = (subprocess.DEVNULL, log, log)
+        with (folder / LOG).open("ab") as log, (folder / _ERRORS).open("ab") as errors:
+            streams = (subprocess.DEVNULL, log, errors)
             try:
                 process = supervisor.start(arguments, folder, streams, variables)
             except OSError as error:

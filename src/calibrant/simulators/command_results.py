@@ -66,7 +66,8 @@ class Reader:
     def _dakota(self, file: Path, test: Test) -> dict[str, Any]:
         text = _text(file)
         values = parse_results(text, responses(self._outputs, test))
-        self._require_whole(file, text)
+        if not text.lstrip().startswith("{"):
+            self._require_whole(file, text, series=False)
         size = len(values) // len(self._outputs)
         return {name: values[at * size : (at + 1) * size] for at, name in enumerate(self._outputs)}
 
@@ -76,35 +77,39 @@ class Reader:
             raise BadOutput(f"{file.name} is empty.")
         if file.suffix.lower() == ".json" or re.match(r"\s*(\[\s*)?\{", text):
             return _from_json(json.loads(text), self._outputs)
-        self._require_whole(file, text)
+        self._require_whole(file, text, series=coordinate is not None)
         named = {name: _named(text, name, names) for name in names}
         # A preamble may well name the coordinate, above a table.
         if any(lines for name, lines in named.items() if name != coordinate):
             return {name: _series(lines, coordinate) for name, lines in named.items() if lines}
-        if len(self._outputs) == 1 and all(map(_is_value, words := _words(text))):
-            return {self._outputs[0]: [parse_number(word) for word in words]}
+        if len(self._outputs) == 1 and (numbers := _bare(text)):
+            return {self._outputs[0]: numbers}
         table = read_table(file, names)
-        wanted = [name for name in names if name != coordinate or table.has(name)]
-        return {name: table.numbers(name) for name in wanted}
+        # With other columns there, one of them is likely a grid that is not the test's.
+        if coordinate in names and len(table.names) < len(names):
+            names = [name for name in names if name != coordinate]
+        return {name: table.numbers(name) for name in names}
 
     def _extracted(self, file: Path, name: str, extract: Extract, coordinate: str | None) -> Any:
         text = _text(file)
         if not (found := list(extract.expression.finditer(text))):
             raise BadOutput(f"Nothing in {extract.file} matches the pattern for {name!r}.")
         if found[-1].end(1) == len(text):
-            self._require_whole(file, text)
+            self._require_whole(file, text, series=coordinate is not None)
         return _series([_words(match[1] or "") for match in found], coordinate)
 
-    def _require_whole(self, file: Path, text: str) -> None:
+    def _require_whole(self, file: Path, text: str, series: bool) -> None:
         """A number cut short still reads as a number; only the lack of a line end betrays it.
 
         Many scripts never end their last line, so it takes one more sign: that other runs did,
-        or that the numbers above are all longer.
+        or that the numbers above it in a series are all longer.
         """
+        if (end := self._command.finished) and Path(end.file).name == file.name:
+            return
         if text.endswith("\n"):
             self._ends_its_lines.add(file.name)
-        elif file.name in self._ends_its_lines or _ends_short(text):
-            raise BadOutput(f"{file.name} is cut short: its last line has no line end.")
+        elif file.name in self._ends_its_lines or (series and _ends_short(text)):
+            raise BadOutput(f"{file.name} looks cut short: its last line lacks a newline.")
 
 
 def _text(file: Path) -> str:
@@ -141,6 +146,16 @@ def _named(text: str, name: str, names: list[str]) -> list[list[str]]:
             # An assignment of something else is garbage, and must not yield to an earlier line.
             lines.append(words[: count or 1])
     return lines
+
+
+def _bare(text: str) -> list[float]:
+    """The numbers of a file that is one row or one column of them, and nothing else."""
+    lines: list[list[str]] = []
+    for words in filter(None, map(_words, text.splitlines())):
+        if not all(map(_is_value, words)) or (lines and len(words) + len(lines[0]) > 2):
+            return []
+        lines.append(words)
+    return [parse_number(word) for words in lines for word in words]
 
 
 def _from_json(document: Any, outputs: Sequence[str]) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from typing import IO, Protocol, runtime_checkable
 from calibrant.runs import Failure, Outcome, Run, RunLost
 from calibrant.simulators import reaper
 
-LOG = "simulator.log"  # in a run's folder: the standard output and error
-_FROM_OUTSIDE = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+LOG = "simulator.log"  # in a run's folder: the standard output
+_FROM_OUTSIDE = {1, 2, 9, 15}  # HUP, INT, KILL and TERM, which not every platform names
 
 type Process = subprocess.Popen[bytes]
 type Stream = IO[bytes] | int
@@ -144,7 +144,7 @@ def exit_failure(status: int, timeout: float | None = None) -> Failure:
         # A shell reports its child's death by signal n as 128 + n.
         killed = status - 128 in _FROM_OUTSIDE
         return Failure(f"The simulator exited with status {status}.", killed=killed)
-    hint = ", perhaps for want of memory" if -status == signal.SIGKILL else ""
+    hint = ", perhaps for want of memory" if -status == reaper.KILL else ""
     return Failure(
         f"The simulator was ended by signal {-status} ({signal.strsignal(-status)}){hint}.",
         killed=-status in _FROM_OUTSIDE,

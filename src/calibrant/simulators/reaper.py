@@ -5,18 +5,18 @@ It imports only what a bare interpreter starts quickly with.
 
 import contextlib
 import os
-import signal
 import sys
 from collections.abc import Iterable
 
 # Inherited by all that a run starts, so it finds those that left the run's process group.
 TAG = "CALIBRANT_RUN"
+KILL = 9
 
 
 def kill_groups(groups: Iterable[int]) -> None:
     for group in groups:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            getattr(os, "killpg", os.kill)(group, KILL)  # Windows has no groups
 
 
 def kill_tagged(prefix: str) -> None:
@@ -26,8 +26,8 @@ def kill_tagged(prefix: str) -> None:
     # Again and again, since a process may fork while the list is read.
     while fresh := {pid for pid in _processes() if mark in _environment(pid)} - killed:
         for pid in fresh:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(OSError):
+                os.kill(pid, KILL)
         killed |= fresh
 
 

@@ -77,7 +77,7 @@ class JinjaTemplate:
             compiled = _environment().from_string(self._text)
         except (TemplateSyntaxError, RecursionError) as error:
             raise InputError(
-                f"The template is not valid Jinja: {getattr(error, 'message', 'it nests too deep')}",
+                f"The template is not valid Jinja: {getattr(error, 'message', 'too deep')}",
                 "Put plain braces between {% raw %} and {% endraw %}.",
                 self._source,
                 f"line {getattr(error, 'lineno', 1)}",
@@ -126,6 +126,6 @@ def _integer(value: float, width: int = 0) -> str:
 
 def _sensitivity_card(number: int, mode: str | int, value: float) -> str:
     code = _CARD_MODES.get(mode) if isinstance(mode, str) else mode
-    if code not in _CARD_MODES.values():
+    if code is None or code not in _CARD_MODES.values():
         raise ValueError(f"a card's mode is replace, add or multiply, not {mode!r}")
     return f"{_integer(number, 14)}{_integer(code, 14)} {fortran_real(value, 13)}"

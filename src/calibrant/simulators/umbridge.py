@@ -6,8 +6,9 @@ connection from a failed run.
 
 import json
 import re
-import time
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from pathlib import Path
@@ -57,6 +58,38 @@ def _has_valid_port(url: str) -> bool:
         return False
 
 
+class _Turns:
+    """Lets this process's requests to a server overlap, unless one asks to be alone."""
+
+    def __init__(self) -> None:
+        self._door, self._changed, self._inside = threading.Lock(), threading.Condition(), 0
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        with self._door, self._changed:
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._inside -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._door:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._inside)
+            yield
+
+
+_TURNS: dict[str, _Turns] = {}
+
+
+def _turns(url: str) -> _Turns:
+    return _TURNS.setdefault(url, _Turns())
+
+
 class UmbridgeSimulator:
     """The model's output vectors, end to end, are each output in turn at the test's points."""
 
@@ -98,15 +131,16 @@ class UmbridgeSimulator:
 
     def run(self, run: Run) -> Outcome:
         """Raises `RunLost` if the server cannot be reached."""
+        return self.run_in(run, Path(), Supervisor())
+
+    def run_in(self, run: Run, folder: Path, supervisor: Supervisor) -> Outcome:
         for pause in _PAUSES:
             try:
                 return self._evaluate(run)
             except RunLost:
-                time.sleep(pause)
+                if supervisor.closed.wait(pause):
+                    raise
         return self._evaluate(run)
-
-    def run_in(self, run: Run, folder: Path, supervisor: Supervisor) -> Outcome:
-        return self.run(run)
 
     def _evaluate(self, run: Run) -> Outcome:
         values = {**run.test.inputs, **run.parameters}
@@ -114,15 +148,17 @@ class UmbridgeSimulator:
         vectors = [[next(flat) for _ in range(size)] for size in self._input_sizes(run.test)]
         request = {**self._about(run.test), "input": vectors}
         try:
-            status, reply = self._request("Evaluate", request, self.timeout)
-        except TimeoutError:
-            # It may only have queued behind another run, so it gets a turn of its own.
-            self._wait_until_free()
-            try:
+            with _turns(self._url).together():
                 status, reply = self._request("Evaluate", request, self.timeout)
-            except TimeoutError:
+        except TimeoutError:
+            # It may only have queued behind another run, so it gets the server to itself.
+            with _turns(self._url).alone():
                 self._wait_until_free()
-                return Failure(f"The run passed its timeout of {self.timeout:g} s.")
+                try:
+                    status, reply = self._request("Evaluate", request, self.timeout)
+                except TimeoutError:
+                    self._wait_until_free()
+                    return Failure(f"The run passed its timeout of {self.timeout:g} s.")
         self._answered = request
         if status != 200:
             return Failure(f"The model failed (HTTP status {status}).", reply[-2000:].strip())
