@@ -64,7 +64,7 @@ def test_real_dakota_gets_the_same_from_the_same_driver(tmp_path, dialect):
     subprocess.run(["dakota", "study.in"], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
     theirs = np.loadtxt(tmp_path / "dakota_tabular.dat", skiprows=1, usecols=(5, 6))
     np.testing.assert_allclose(ours, theirs, rtol=1e-14)
-    files = tmp_path / "p", next(tmp_path.glob("store/runs/*/params.in"))
+    files = tmp_path / "p.1", next(tmp_path.glob("store/runs/*/params.in"))
     labels = [[line.split()[1] for line in f.read_text().splitlines()] for f in files]
     assert labels[0] == labels[1]
 

@@ -39,5 +39,5 @@ if __name__ == "__main__":
     # serve_models would listen on every interface.
     listener, serve = socket.create_server(("127.0.0.1", 0)), web.run_app
     web.run_app = lambda app, port: serve(app, sock=listener, print=None)
-    print(listener.getsockname()[1], flush=True)
+    print(listener.getsockname()[1], flush=True)  # noqa: T201
     umbridge.serve_models([Line("forward")])

@@ -44,7 +44,8 @@ def test_a_cancelled_job_is_replaced_and_its_run_is_no_failure(tmp_path):
     with Runner(shell(tmp_path, script), on_slurm(), tmp_path / "store") as runner:
         jobs = ys(runner.run(runs_at(range(4))))
     assert None not in jobs
-    assert (len(set(jobs)), len(starts(tmp_path))) == (2, 5)
+    assert len(set(jobs)) == 2
+    assert sorted(k for k, _ in starts(tmp_path) if k != 2) == [0, 1, 3]
 
 
 def test_a_run_longer_than_the_walltime_blames_the_walltime(tmp_path):

@@ -3,10 +3,12 @@
 # mypy: disable-error-code="no-untyped-call"
 
 import os
+import sys
 import time
 from collections import Counter
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -29,8 +31,9 @@ class Cluster:
         self._execution, self._progress = attempts.execution, progress
         external = isinstance(simulator, ExternalSimulator)
         token = f"calibrant-{os.urandom(8).hex()}"
+        path = tuple(str(Path(entry).absolute()) for entry in sys.path)
         self._order = remote.Order(
-            token, pack(simulator), external, timeout_of(simulator), attempts
+            token, pack(simulator), external, timeout_of(simulator), attempts, path
         )
         self._futures: dict[int, Any] = {}
         self._ended: SimpleQueue[int] = SimpleQueue()

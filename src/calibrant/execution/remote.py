@@ -23,6 +23,7 @@ class Order:
     external: bool
     timeout: float | None
     attempts: Attempts
+    path: tuple[str, ...]  # where the study finds its modules
 
 
 class _Station:
@@ -33,7 +34,7 @@ class _Station:
         self.simulator: ExternalSimulator = (
             pickle.loads(order.simulator)
             if order.external
-            else Workers(order.simulator, order.timeout)
+            else Workers(order.simulator, order.timeout, order.path)
         )
 
     def close(self) -> None:

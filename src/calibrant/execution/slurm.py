@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+from distributed.deploy.spec import ProcessInterface
 from distributed.security import Security
 
 from calibrant.errors import InputError, SimulatorError
@@ -20,12 +21,20 @@ from calibrant.execution.settings import Slurm
 from calibrant.simulators.processes import tail
 
 _ASK_EVERY = 10.0  # seconds; squeue burdens the controller
+_LOOPBACK = "127.0.0.1:0"  # Dask serves its status pages even without a dashboard
 
 
 class _Job(SLURMJob):
     def __init__(self, *arguments: Any, security: Any = None, **options: Any) -> None:
         # The base class would write the key's path into the job script without quotes.
         super().__init__(*arguments, **options)
+
+    async def start(self) -> None:
+        try:
+            await super().start()
+        except RuntimeError:
+            await ProcessInterface.close(self)  # or else the cluster could not be closed
+            raise
 
 
 class SlurmJobs:
@@ -101,11 +110,11 @@ class SlurmJobs:
             python=shlex.quote(sys.executable),
             job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores_per_run}", *slurm.setup],
             job_extra_directives=[f'--output="{self._logs}/%j.log"', *slurm.directives],
-            worker_extra_args=[*options, "--no-dashboard"],
+            worker_extra_args=[*options, "--no-dashboard", f"--dashboard-address={_LOOPBACK}"],
             security=Security(
                 require_encryption=True, tls_ca_file=key, **dict.fromkeys(roles, key)
             ),
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            scheduler_options={"dashboard": False, "dashboard_address": _LOOPBACK},
             silence_logs="critical",
         )
 

@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,8 +43,9 @@ def pack(simulator: object) -> bytes:
 class Workers:
     """A Python simulator as an external one. Starts a process whenever none is idle."""
 
-    def __init__(self, simulator: bytes, timeout: float | None) -> None:
-        self._simulator, self._timeout = simulator, timeout
+    def __init__(self, simulator: bytes, timeout: float | None, path: Sequence[str] = ()) -> None:
+        """`path`: where else than along this process's `sys.path` its modules may lie."""
+        self._simulator, self._timeout, self._path = simulator, timeout, path
         self._idle: list[Process] = []
         self.crashed = False
 
@@ -77,7 +79,7 @@ class Workers:
 
     def _start(self, supervisor: Supervisor) -> Process:
         streams = (subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL)
-        command = [sys.executable, "-c", _START, *map(str, sys.path)]
+        command = [sys.executable, "-c", _START, *map(str, sys.path), *self._path]
         process = supervisor.start(command, None, streams, {LOADING: "1"})
         if (problem := _ask(process, self._simulator)) == "":
             return process
