@@ -31,7 +31,6 @@ from calibrant.numerics.polynomials import Family, basis
 from calibrant.predictor import Prediction, Spread
 
 FOLDS = 5
-SAME_TEST = 0.01  # a distance in the unit box of the inputs
 
 
 class Sobol(NamedTuple):
@@ -172,14 +171,9 @@ class PolynomialChaos(Surrogate):
 
     def _shrink_at(self, unit: Floats) -> Floats:
         """Runs that share their inputs prove nothing about the space between those inputs."""
-        known = self.sample.x[:, : self.sample.inputs]
-        known = known[distinct_rows(known)[0]]
-        if self.shrink == 1 or len(known) == len(self.sample.x):
+        if len(self.sample.tests) == len(self.sample.x):
             return np.full(len(unit), self.shrink)
-        squared = (unit**2).sum(axis=1)[:, None] - 2 * unit @ known.T + (known**2).sum(axis=1)
-        nearest = np.maximum(squared.min(axis=1) - 1e-12, 0)  # less the round-off
-        shrink: Floats = self.shrink - (1 - self.shrink) * np.expm1(-nearest / SAME_TEST**2)
-        return shrink
+        return self.shrink + (1 - self.shrink) * self.sample.novelty(unit)
 
 
 def _cross_validate(sample: Sample, family: Family, order: int, rng: np.random.Generator) -> Floats:

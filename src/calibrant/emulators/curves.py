@@ -90,8 +90,7 @@ class CurveSection:
             curves.interpolation, placed.nearest[test]
         )
         self._fixed_variance = self._white + (self._dropped**2).sum(axis=0)
-        self._order = np.argsort(test, kind="stable")
-        self._rows = np.split(self._order, np.cumsum(np.bincount(test))[:-1])
+        self._rows = np.split(np.argsort(test, kind="stable"), np.cumsum(np.bincount(test))[:-1])
 
     @cached_property
     def _fixed_covariance(self) -> Floats:
@@ -101,32 +100,36 @@ class CurveSection:
 
     def __call__(self, theta: Array, spread: Spread) -> Prediction:
         size = len(self._test) * (len(self._test) if spread == "covariance" else 4)
-        step = 16 * WORKSPACE // size
+        step = 2 * WORKSPACE // size
         whole: Prediction = in_chunks(partial(self._predict, spread=spread), theta, step)
         return whole
 
     def _predict(self, theta: Array, spread: Spread) -> Prediction:
         xp, parts = namespace(theta), [section(theta, spread) for section in self._components]
-        mean = self._mean + self._spread(xp.stack([part.mean for part in parts], -1), self._modes)
+        means = xp.stack([part.mean for part in parts], axis=1).T
+        mean = self._mean + self._to_rows(means, self._modes).T
         if spread == "none":
             return Prediction(mean)
         if spread == "variance":
-            variances = xp.stack([part.variance for part in parts], -1)
-            return Prediction(mean, self._fixed_variance + self._spread(variances, self._modes**2))
-        # [batch, row, test, component]: each row's covariance with the components of each test.
-        halves = xp.stack([part.covariance for part in parts], -1)[:, self._test]
-        covariance = self._spread(halves * self._modes.T[:, None], self._modes)
-        return with_covariance(mean, covariance + self._fixed_covariance)
+            variances = xp.stack([part.variance for part in parts], axis=1).T
+            return Prediction(
+                mean, self._fixed_variance + self._to_rows(variances, self._modes**2).T
+            )
+        # [batch, test, component, row]: each row's covariance with the components of each test.
+        halves = xp.take(xp.stack([part.covariance for part in parts], axis=2), self._test, axis=3)
+        covariance = self._to_rows(halves * self._modes, self._modes)
+        covariance += self._fixed_covariance
+        return with_covariance(mean, covariance)
 
-    def _spread(self, of_tests: Array, modes: Floats) -> Array:
-        """From [..., tests, components] to [..., rows]."""
+    def _to_rows(self, of_tests: Array, modes: Floats) -> Array:
+        """From [..., tests, components, n] to [..., rows, n]."""
         xp = namespace(of_tests)
-        if xp is not np or len(self._test) < 4 * len(self._rows):
-            return xp.vecdot(of_tests[..., self._test, :], modes.T)
-        flat = of_tests.reshape(-1, *of_tests.shape[-2:])
-        blocks = [flat[:, test] @ modes[:, rows] for test, rows in enumerate(self._rows)]
-        joined = np.concatenate(blocks, axis=-1).take(np.argsort(self._order), axis=-1)
-        return joined.reshape(*of_tests.shape[:-2], len(self._test))
+        if xp is not np or len(self._test) < 3 * len(self._rows):
+            return xp.einsum("...rkn,kr->...rn", of_tests[..., self._test, :, :], modes)
+        result = np.empty((*of_tests.shape[:-3], len(self._test), of_tests.shape[-1]))
+        for test, rows in enumerate(self._rows):
+            result[..., rows, :] = modes[:, rows].T @ of_tests[..., test, :, :]
+        return result
 
 
 def _common_grid(positions: Sequence[Floats]) -> Floats:

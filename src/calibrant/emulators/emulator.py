@@ -17,7 +17,7 @@ from calibrant.emulators.layout import Layout, Placed
 from calibrant.emulators.surrogate import LeftOut, Section, State, is_constant
 from calibrant.emulators.training import Training
 from calibrant.errors import InputError
-from calibrant.numerics.arrays import Array, Indices
+from calibrant.numerics.arrays import Array, Floats, Indices
 from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction, Response, Spread
 from calibrant.runs import Completed
@@ -73,6 +73,7 @@ class Emulator:
     layout: Layout
     outputs: Mapping[str, EmulatedOutput]
     notes: tuple[str, ...]
+    centroid: Floats  # of the runs in the unit box: enough to notice a restore from other runs
 
     @property
     def exact(self) -> bool:
@@ -111,7 +112,7 @@ class Emulator:
 
     def state(self) -> State:
         """Keys are `OUTPUT.COMPONENT.FIELD`, the first two as positions."""
-        state = {"format": np.array([FORMAT])}
+        state: dict[str, Array] = {"format": np.array([FORMAT]), "centroid": self.centroid}
         for position, output in enumerate(self.outputs.values()):
             for component, model in enumerate(output.models):
                 fields = model.state().items()
@@ -129,7 +130,7 @@ def train(
     order: int | None = None,
     start: Emulator | None = None,
 ) -> Emulator:
-    """`order` fixes a polynomial's total order; `start` lends its hyperparameters as a first guess."""
+    """`order` fixes a polynomial's total order; `start` lends its hyperparameters as a guess."""
     training = Training.of(runs, parameters)
     emulated, notes = {}, []
     for output in outputs:
@@ -146,7 +147,7 @@ def train(
                 break
         emulated[output.name] = EmulatedOutput(tuple(models), curves)
         notes += training.notes(output.name, targets)
-    return Emulator(parameters, training.layout, emulated, tuple(notes))
+    return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
 
 
 def restore(
@@ -156,7 +157,7 @@ def restore(
     parameters: Parameters,
     outputs: Sequence[Output],
 ) -> Emulator:
-    """The emulator that gave `state`, from the same runs, parameters and outputs, in their order."""
+    """The emulator that gave `state`, from the same runs, parameters and outputs, in order."""
     fields: dict[str, dict[str, Array]] = {}
     for key, array in state.items():
         owner, _, field = key.rpartition(".")
@@ -174,16 +175,16 @@ def restore(
     for position, output in enumerate(outputs):
         targets, curves = training.targets(output)
         stored = [each for j in range(targets.shape[1]) if (each := fields.get(f"{position}.{j}"))]
-        if not stored or len(stored[0]["lengths"]) != training.x.shape[1]:
+        if not stored or not training.has_centroid(state["centroid"]):
             raise InputError(
-                f"The stored emulator of {output.name} does not belong to these runs.",
+                f"The stored emulator of {output.name} does not belong to these runs and priors.",
                 "Run the study again.",
             )
         pairs = zip(targets.T, stored, strict=False)
         models = tuple(model.restore(training.sample(y), each) for y, each in pairs)
         emulated[output.name] = EmulatedOutput(models, curves)
         notes += training.notes(output.name, targets)
-    return Emulator(parameters, training.layout, emulated, tuple(notes))
+    return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
 
 
 def _kernels(emulator: Emulator | None, name: str) -> Iterator[Kernel]:

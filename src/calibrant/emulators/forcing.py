@@ -50,7 +50,7 @@ class Forcing:
         """A test's features. Where its rows leave them open, they are those of the test `like`."""
         assert test.along is not None
         if self.gaps(test, np.array([like]))[0] < 1e-3:
-            return self.scores[like]
+            return np.array(self.scores[like])
         along = window[0] + (window[1] - window[0]) * POINTS
         step = along[1] - along[0]
         seen = (test.along[0] - step / 2 <= along) & (along <= test.along[-1] + step / 2)

@@ -1,6 +1,7 @@
 """Gaussian process regression on plain arrays."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +10,24 @@ from calibrant.emulators.gp_section import GaussianSection, Posterior
 from calibrant.emulators.gp_solve import solve
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import best_kernel, plain_kernel
-from calibrant.emulators.surrogate import LeftOut, Sample, Section, State, Surrogate
-from calibrant.numerics.arrays import Floats
+from calibrant.emulators.surrogate import (
+    FEWEST_POINTS,
+    LeftOut,
+    Sample,
+    Section,
+    State,
+    Surrogate,
+    with_covariance,
+)
+from calibrant.numerics.arrays import Array, Floats
+from calibrant.predictor import Prediction, Spread
 
 # Errors on fresh runs exceed those left out by about this much per hyperparameter per run.
 OPTIMISM = 2.0
+MOST_TESTS = 300  # with more, the product kernel has evidence enough about the inputs
+LEVEL_POINTS = 32  # parameter vectors over which a test's level is averaged
+FURTHEST = 20.0  # in ranges of the inputs: a warp would overflow much beyond
+TREND = "trend_"
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,10 @@ class GaussianProcess(Surrogate):
     sample: Sample
     posterior: Posterior
     left_out: LeftOut
+    # Where many runs share few inputs, the kernel's input lengths follow how the parameters' effect
+    # changes from test to test, which may be far smoother than the tests' own levels. So those
+    # levels get a process of their own, used at inputs that were not run.
+    trend: GaussianProcess | None = None
 
     @classmethod
     def fit(
@@ -43,7 +61,10 @@ class GaussianProcess(Surrogate):
             return cls.given(sample, plain_kernel(sample))
         if start is not None and (len(start.lengths), start.inputs) != sample.layout:
             start = None
-        return cls.given(sample, best_kernel(sample, rng, start))
+        model = cls.given(sample, best_kernel(sample, rng, start))
+        if not FEWEST_POINTS <= len(sample.tests) <= min(len(sample.x) / 2, MOST_TESTS):
+            return model
+        return replace(model, trend=cls.learn(model._levels(), rng))
 
     @classmethod
     def given(
@@ -59,22 +80,58 @@ class GaussianProcess(Surrogate):
     @classmethod
     def restore(cls, sample: Sample, state: State) -> GaussianProcess:
         kernel = Kernel(state["lengths"], state["warps"], state["nugget"].item())
-        return cls.given(sample, kernel, state["amplitude"].item())
+        model = cls.given(sample, kernel, state["amplitude"].item())
+        trend = {key.removeprefix(TREND): state[key] for key in state if key.startswith(TREND)}
+        return replace(model, trend=cls.restore(model._levels(), trend)) if trend else model
 
     @property
     def kernel(self) -> Kernel:
         return self.posterior.kernel
 
     def state(self) -> State:
+        trend = {} if self.trend is None else self.trend.state()
         return {
             "lengths": self.kernel.lengths,
             "warps": self.kernel.warps,
             "nugget": np.array([self.kernel.nugget]),
             "amplitude": np.array([self.posterior.amplitude]),
+            **{TREND + key: array for key, array in trend.items()},
         }
 
     def at(self, inputs: Floats) -> Section:
-        return GaussianSection(self.sample, self.posterior, inputs)
+        unit, trend = self.sample.unit_inputs(inputs), self.trend
+        section = GaussianSection(self.sample, self.posterior, unit)
+        if trend is None or not (novelty := self.sample.novelty(unit)).any():
+            return section
+        unit = unit.clip(-FURTHEST, FURTHEST)
+        level, sd = trend.predict(unit)
+        shift, variance = novelty * (level - self._level(section)), (novelty * sd) ** 2
+
+        @cache
+        def covariance() -> Array:
+            among: Array = trend.at(unit[:, :0])(unit[None], "covariance").covariance
+            return np.outer(novelty, novelty) * among
+
+        def corrected(theta: Array, spread: Spread) -> Prediction:
+            plain = section(theta, spread)
+            if plain.covariance is not None:
+                return with_covariance(plain.mean + shift, plain.covariance + covariance())
+            if plain.variance is not None:
+                return Prediction(plain.mean + shift, plain.variance + variance)
+            return Prediction(plain.mean + shift)
+
+        return corrected
+
+    def _level(self, section: Section) -> Floats:
+        """Each test's mean over a spread of the runs' parameters."""
+        sample = self.sample
+        points = sample.origin + sample.width * sample.x[:: max(len(sample.x) // LEVEL_POINTS, 1)]
+        level: Floats = section(points[:, None, sample.inputs :], "none").mean.mean(axis=0)
+        return level
+
+    def _levels(self) -> Sample:
+        tests = self.sample.tests
+        return Sample.of(tests, self._level(GaussianSection(self.sample, self.posterior, tests)))
 
 
 def _honest_amplitude(kernel: Kernel, residual: Floats, variance: Floats) -> float:

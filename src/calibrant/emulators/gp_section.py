@@ -8,7 +8,12 @@ from scipy.linalg import blas
 
 from calibrant.emulators.kernel import Kernel, correlation
 from calibrant.emulators.shared_inputs import Mixer, Slots
-from calibrant.emulators.surrogate import WORKSPACE, Sample, in_chunks, with_covariance
+from calibrant.emulators.surrogate import (
+    WORKSPACE,
+    Sample,
+    in_chunks,
+    with_covariance,
+)
 from calibrant.numerics.arrays import Array, Floats, namespace
 from calibrant.predictor import Prediction, Spread
 
@@ -29,9 +34,10 @@ class Posterior:
 
 
 class GaussianSection:
-    def __init__(self, sample: Sample, posterior: Posterior, inputs: Floats) -> None:
+    def __init__(self, sample: Sample, posterior: Posterior, unit: Floats) -> None:
+        """`unit` holds the inputs [tests, inputs] in the unit box."""
         self._sample, self._posterior, self._kernel = sample, posterior, posterior.kernel
-        self._inputs = self._kernel.place_inputs(sample.unit_inputs(inputs))
+        self._inputs = self._kernel.place_inputs(unit)
         centre_inputs, self._centres = self._kernel.place(posterior.centres)
         self._factor = correlation(self._inputs, centre_inputs)
         self._weights = sample.scale * posterior.weights
@@ -49,7 +55,7 @@ class GaussianSection:
     def __call__(self, theta: Array, spread: Spread) -> Prediction:
         placed = self._kernel.place_parameters(self._sample.unit_parameters(theta))
         centres = len(self._centres)
-        step = WORKSPACE // (4 * theta.shape[1] * centres)
+        step = WORKSPACE // (12 * theta.shape[1] * centres)
         if spread != "none" and theta.shape[1] == 1:
             # A large `whiten` is read once a chunk, so give each reading enough to do.
             step = max(step, 32)
@@ -74,13 +80,13 @@ class GaussianSection:
             step = 4 * WORKSPACE // self._factor[:, : len(self._posterior.whiten)].size
             explained = in_chunks(partial(self._explain, spread=spread), near, step)
         size = (self._sample.scale * self._posterior.amplitude) ** 2
+        # Each maximum only undoes round-off.
         if spread == "variance":
-            # The clip only undoes round-off.
             return Prediction(mean, size * (xp.maximum(1 - explained, 0) + floor))
         prior = self._among_tests
-        if points > 1:
-            prior = prior * correlation(placed, placed)
-        return with_covariance(mean, size * (prior + floor * np.eye(len(self._inputs)) - explained))
+        left = (prior if points == 1 else prior * correlation(placed, placed)) - explained
+        lift = floor + xp.maximum(-left.diagonal(axis1=1, axis2=2), 0)
+        return with_covariance(mean, size * (left + lift[..., None] * np.eye(len(prior))))
 
     def _explain(self, near: Array, spread: Spread) -> Array:
         """The part of the prior's variance or covariance that the runs remove."""

@@ -110,13 +110,14 @@ class Layout:
                 if unknown := sorted(set(wanted.tolist()) - set(known.tolist())):
                     remedy = suggest(str(unknown[0]), known.tolist())
                     raise InputError(f"No run has {name} = {unknown[0]!r}.", remedy)
-            elif name not in self.features.ranges:
-                if (other := wanted[abs(wanted - known[0]) > ROUNDING * abs(known[0])]).size:
-                    raise InputError(
-                        f"Every run has {name} = {known[0]:g}, so the emulator cannot tell what "
-                        f"happens at {other[0]:g}.",
-                        "Add runs that vary it.",
-                    )
+            elif name not in self.features.ranges and not np.allclose(
+                wanted, known[0], ROUNDING, 0
+            ):
+                raise InputError(
+                    f"Every run has {name} = {known[0]:g}, so the emulator cannot tell what "
+                    f"happens at {wanted[abs(wanted - known[0]).argmax()]:g}.",
+                    "Add runs that vary it.",
+                )
         if self.along is not None:
             along, slack = conditions.profile[self.along], _slack(self.windows)
             low, high = self.windows.min(), self.windows.max()

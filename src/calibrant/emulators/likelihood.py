@@ -4,7 +4,9 @@ The amplitude is profiled out. The rest take Newton steps with the average infor
 in restricted maximum likelihood for mixed models: it costs little beside the gradient.
 """
 
+from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 from math import inf, log
 
 import numpy as np
@@ -22,7 +24,10 @@ TYPICAL_LENGTH, LOG_LENGTH_SD, WARP_SD = 1.5, 1.5, 1.0
 RESTARTS = ((0.4, 1e-2), (0.15, 1e-4))  # each: a factor on the lengths, and a nugget
 SCOUTED_POINTS = 128  # restarts see no more than these
 MOST_POINTS = 1500  # nor does the last search see more than these
-MOST_STEPS = 40
+MOST_STEPS = 100
+# On very smooth simulators the information overstates the curvature and the steps crawl, so after a
+# few of them it is corrected by the latest gradients.
+PLAIN_STEPS, MEMORY = 3, 10
 TOLERANCE = 0.1  # in log likelihood
 
 
@@ -75,15 +80,16 @@ class Likelihood:
         white = lapack.dtrtrs(self._root, push, lower=1)[0]
         information = white.T @ white / self._variance - np.outer(fit, fit) / len(weights)
         offset, precision = _penalty(kernel)
-        return (trace - fit) / 2 + precision * offset, information / 2 + np.diag(precision)
+        return (trace - fit) / 2 + precision * offset, information / 2 + np.diag(precision + 1e-6)
 
     def _warp_slopes(self) -> Floats:
-        unit, step = self._x[:, self.kernel.inputs :] - 0.5, self.kernel.warps
-        t = unit * step
+        unit, warps = self._x[:, self.kernel.inputs :] - 0.5, self.kernel.warps
+        t = unit * warps
         small = np.abs(t) < 1e-4
         safe = np.where(small, 1.0, t)
         shape = np.where(small, 0.5 + t / 3, (safe * np.exp(safe) - np.expm1(safe)) / safe**2)
-        return unit**2 * shape / self.kernel.lengths[self.kernel.inputs :]
+        slopes: Floats = unit**2 * shape / self.kernel.lengths[self.kernel.inputs :]
+        return slopes
 
 
 def pack(kernel: Kernel) -> Floats:
@@ -112,9 +118,14 @@ def climb(kernel: Kernel, x: Floats, y: Floats, tolerance: float = TOLERANCE) ->
     best = Likelihood(kernel, x, y)
     while best.loss == inf:
         best = Likelihood(replace(best.kernel, nugget=100 * best.kernel.nugget), x, y)
-    for _ in range(MOST_STEPS):
+    visited: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY + 1)
+    for count in range(MOST_STEPS):
         here = pack(best.kernel)
         gradient, information = best.derivatives()
+        if count >= PLAIN_STEPS:
+            visited.append((here, gradient))
+        for before, after in pairwise(visited):
+            information = _corrected(information, after[0] - before[0], after[1] - before[1])
         room = np.maximum(low - here, -reach), np.minimum(high - here, reach)
         step = _newton_step(gradient, information, *room)
         if -gradient @ step < tolerance:
@@ -131,16 +142,32 @@ def climb(kernel: Kernel, x: Floats, y: Floats, tolerance: float = TOLERANCE) ->
     return best
 
 
+def _corrected(curvature: Floats, move: Floats, change: Floats) -> Floats:
+    """Powell's damped BFGS update, from a move and the change in gradient that it made."""
+    expected = curvature @ move
+    assumed, found = move @ expected, move @ change
+    if found < 0.2 * assumed:
+        change = expected + 0.8 * assumed / (assumed - found) * (change - expected)
+    lost, gained = (
+        np.outer(expected, expected) / assumed,
+        np.outer(change, change) / (move @ change),
+    )
+    corrected: Floats = curvature - lost + gained
+    return corrected
+
+
 def _newton_step(gradient: Floats, information: Floats, low: Floats, high: Floats) -> Floats:
-    """Minimise the quadratic model within a box, by coordinate descent."""
-    information = information + 1e-6 * np.eye(len(gradient))
-    step = np.clip(-np.linalg.solve(information, gradient), low, high)
-    if ((low < step) & (step < high)).all():
-        return step
-    step = np.zeros(len(gradient))
-    for _ in range(12):
-        for j, row in enumerate(information):
-            step[j] = min(max(step[j] - (gradient[j] + row @ step) / row[j], low[j]), high[j])
+    """Descend the quadratic model within a box, holding each coordinate that meets a side."""
+    step, free = np.zeros(len(gradient)), np.ones(len(gradient), dtype=bool)
+    while free.any():
+        slope = gradient + information @ step
+        move = -np.linalg.solve(information[np.ix_(free, free)], slope[free])
+        room = np.where(move > 0, high[free], low[free]) - step[free]
+        shares = np.abs(room) / np.maximum(np.abs(move), 1e-30)
+        step[free] += min(shares.min(), 1) * move
+        if shares.min() >= 1:
+            break
+        free[np.flatnonzero(free)[shares.argmin()]] = False
     return step
 
 

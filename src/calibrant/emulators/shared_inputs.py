@@ -84,7 +84,8 @@ class Mixer:
             white = near[: len(band)] @ band
             if self._early is not None:
                 early = self._early[: len(band), : len(band)]  # upper triangular
-                white = (early @ white.reshape(len(band), -1)).reshape(-1, *white.shape[1:])
+                mixed = early @ white.reshape(len(band), white[0].size)
+                white = mixed.reshape(len(early), *white.shape[1:])
             white = white.swapaxes(0, 1)
             total = white @ white.mT if total is None else _add_to_corner(total, white @ white.mT)
         return total

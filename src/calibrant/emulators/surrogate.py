@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ type State = Mapping[str, NDArray[Any]]
 type Section = Callable[[Array, Spread], Prediction]
 
 FEWEST_POINTS = 3
+SAME_TEST = 0.03  # a distance in the unit box of the inputs
 # Numbers in the largest temporary array of one step: few enough to stay in the processor's cache.
 WORKSPACE = 2**17
 
@@ -94,6 +96,19 @@ class Sample:
     def unit_parameters(self, theta: Array) -> Array:
         return (theta - self.origin[self.inputs :]) / self.width[self.inputs :]
 
+    @cached_property
+    def tests(self) -> Floats:
+        """The distinct inputs."""
+        inputs = self.x[:, : self.inputs]
+        return inputs[distinct_rows(inputs)[0]]
+
+    def novelty(self, unit: Floats) -> Floats:
+        """Zero at inputs that were run, rising smoothly to one a short way off."""
+        squared = np.vecdot(unit, unit)[:, None] + np.vecdot(self.tests, self.tests)
+        nearest = (squared - 2 * unit @ self.tests.T).min(axis=1)
+        novelty: Floats = -np.expm1(-np.maximum(nearest - 1e-12, 0) / SAME_TEST**2)
+        return novelty
+
     def left_out(self, residual: Floats, variance: Floats) -> LeftOut:
         """From standardised figures for the distinct points to the points as they came."""
         predicted = self.given - self.scale * residual[self.position]
@@ -151,12 +166,16 @@ def in_chunks(evaluate: Callable[[Array], Array], batch: Array, step: int) -> Ar
     step = max(step, 1)
     if len(batch) <= step or namespace(batch) is not np:
         return evaluate(batch)
-    parts = [evaluate(batch[start : start + step]) for start in range(0, len(batch), step)]
-    if not isinstance(parts[0], Prediction):
-        return np.concatenate(parts)
-    return Prediction._make(
-        None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True)
-    )
+    whole: list[Array] = []
+    for start in range(0, len(batch), step):
+        part = evaluate(batch[start : start + step])
+        fields = (
+            [each for each in part if each is not None] if isinstance(part, Prediction) else [part]
+        )
+        whole = whole or [np.empty((len(batch), *field.shape[1:])) for field in fields]
+        for target, field in zip(whole, fields, strict=True):
+            target[start : start + step] = field
+    return Prediction(*whole) if isinstance(part, Prediction) else whole[0]
 
 
 def with_covariance(mean: Array, covariance: Array) -> Prediction:

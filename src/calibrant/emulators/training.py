@@ -34,11 +34,18 @@ class Training:
             if is_constant(values):
                 raise InputError(
                     f"Every run has {name} = {values[0]:g}, so it cannot be calibrated.",
-                    f"Fix it with `{name} = {{ value = {values[0]:g} }}`, or add runs that vary it.",
+                    f"Fix it with `{name} = {{ value = {values[0]:g} }}`, or vary it in the runs.",
                 )
         layout = Layout.of(runs)
         inputs = layout.inputs_of_runs
         return cls(runs, layout, np.hstack([inputs, parameters.to_unit(theta)]), inputs.shape[1])
+
+    @property
+    def centroid(self) -> Floats:
+        return self.x.mean(axis=0)
+
+    def has_centroid(self, centroid: Floats) -> bool:
+        return centroid.shape == self.centroid.shape and np.allclose(centroid, self.centroid)
 
     def targets(self, output: Output) -> tuple[Floats, Curves | None]:
         """The numbers to emulate [runs, components], and the curves that they stand for."""
