@@ -57,6 +57,10 @@ class Treatment(ABC):
     def predict(self, values: Floats, query: Problem) -> Predictive:
         """At the cells of `query`, taken as new tests."""
 
+    def scatter(self, values: Floats, query: Problem) -> Floats | None:
+        """[draws, points, cells]: true values with their model error, if that is no Gaussian."""
+        return None
+
     @property
     def fitted(self) -> Problem:
         """The part of the problem that is in the likelihood."""

@@ -12,6 +12,7 @@ from calibrant.errors import InputError, located, suggest
 from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
 from calibrant.numerics.arrays import Indices
+from calibrant.parameters import Continuous
 from calibrant.study.messages import read_toml, validate
 from calibrant.study.priors import build_parameters
 from calibrant.study.source import Source
@@ -78,7 +79,10 @@ class Study:
         sections = self.settings.sources.values()
         if not any(each.data.inputs or each.data.along for each in sections):
             return METHODS["none"].model_validate({})
-        return METHODS["koh"].model_validate({})
+        # A correction to the measured outputs would leave the others with no model error.
+        unobserved = any(not out.observed for each in sections for out in each.outputs.values())
+        embeddable = any(isinstance(each.prior, Continuous) for each in self.parameters.calibrated)
+        return METHODS["embedded" if unobserved and embeddable else "koh"].model_validate({})
 
     def _check(self) -> None:
         for source in self.sources:
