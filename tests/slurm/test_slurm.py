@@ -16,10 +16,11 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(autouse=True)
-def no_job_is_left(monkeypatch):
+def no_job_is_left(monkeypatch, tmp_path):
     monkeypatch.setattr("calibrant.execution.slurm._ASK_EVERY", 1)
     yield
     wait_until(lambda: not subprocess.check_output(["squeue", "--noheader"]))
+    assert str(tmp_path) not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
 
 
 def on_slurm(**keys):

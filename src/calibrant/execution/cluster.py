@@ -91,7 +91,6 @@ class Cluster:
             reports = [self._report(n) for n, f in list(self._futures.items()) if f.done()]
             with suppress(Exception):  # a cluster that is going down releases everything itself
                 self._client.cancel(list(self._futures.values()))
-                self._client.run(remote.release, self._order.token, callback_timeout=5)
             return reports
 
     def _started(self, event: tuple[float, int]) -> None:

@@ -72,13 +72,6 @@ def make(order: Order, number: int, run: Run) -> Finished:
         _give_back(order, station)
 
 
-def release(token: str) -> None:
-    with _lock:
-        stations = [station for station, (owner, _) in _idle.items() if owner == token]
-    for station in stations:
-        _retire(station)
-
-
 def _take(order: Order) -> _Station:
     with _lock:
         for station, (owner, timer) in _idle.items():

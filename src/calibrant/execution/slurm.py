@@ -107,7 +107,8 @@ class SlurmJobs:
             walltime=slurm.walltime,
             interface=slurm.interface,
             nanny=False,
-            python=shlex.quote(sys.executable),
+            # As the job's own process, a worker that hangs while closing is killed by Slurm.
+            python=f"exec {shlex.quote(sys.executable)}",
             job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores_per_run}", *slurm.setup],
             job_extra_directives=[f'--output="{self._logs}/%j.log"', *slurm.directives],
             worker_extra_args=[*options, "--no-dashboard", f"--dashboard-address={_LOOPBACK}"],
