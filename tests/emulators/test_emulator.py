@@ -138,6 +138,8 @@ def test_a_restored_emulator_predicts_the_same(case, tmp_path):
     expected = emulator.at(conditions)(draws(4), "covariance")["y"]
     np.testing.assert_equal(again.at(conditions)(draws(4), "covariance")["y"], expected)
     assert again.checks == emulator.checks
+    cut = restore(kind, state, runs, AB.within(np.array([[0.9, 0.2], [1.5, 0.7]])), Y)
+    np.testing.assert_allclose(cut.at(conditions)(draws(4))["y"].mean, expected.mean, atol=1e-6)
     with pytest.raises(InputError, match="does not belong"):
         restore(kind, state, runs[1:], AB, Y)
     with pytest.raises(InputError, match="format"):
@@ -208,6 +210,32 @@ def test_a_constant_output_is_predicted_and_noted(kind, conditions):
 def test_the_fewest_runs_are_enough(kind):
     emulator = trained(runs_of(steady, STEADY.take(np.array([0, 1])), 3), kind)
     assert np.isfinite(emulator.left_out["y"]).all()
+
+
+@pytest.mark.parametrize("kind", ["gp", "pc"])
+def test_runs_may_reach_far_beyond_the_priors(kind):
+    runs, narrow = runs_of(steady, STEADY, 40), uniform(a=(1, 1.001), b=(0.5, 0.501))
+    theta = draws(5, narrow)
+    expected = trained(runs, kind).at(STEADY)(theta)["y"].mean
+    mean = trained(runs, kind, narrow).at(STEADY)(theta)["y"].mean
+    np.testing.assert_allclose(mean, expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_ragged_study_gives_finite_predictions(seed):
+    def simulator(x, t, a, b, power=0.0):
+        return decay(x, t, a, b) + power
+
+    rng = np.random.default_rng(seed)
+    grids = [np.sort(rng.uniform(0, 3, rng.integers(1, 5))) for _ in range(rng.integers(1, 5))]
+    forcing = {"power": [rng.random(len(grid)) for grid in grids]} if seed % 3 else {}
+    measured = conditions_of({"x": rng.choice([1.0, 2], len(grids))}, t=grids, **forcing)
+    runs = runs_of(simulator, measured, rng.integers(4, 16))
+    emulator = trained(runs, ("gp", "pc")[seed % 2])
+    for conditions in (measured, measured.take(np.array([0]))):
+        mean, variance, covariance = emulator.at(conditions)(draws(3), "covariance")["y"]
+        assert np.isfinite(mean).all()
+        assert np.linalg.eigvalsh(covariance).min() > -1e-9 * variance.max()
 
 
 def test_repeated_runs_are_noted_only_if_they_disagree():

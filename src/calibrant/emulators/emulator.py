@@ -73,7 +73,7 @@ class Emulator:
     layout: Layout
     outputs: Mapping[str, EmulatedOutput]
     notes: tuple[str, ...]
-    centroid: Floats  # of the runs in the unit box: enough to notice a restore from other runs
+    centroid: Floats  # of the runs within their range: enough to notice a restore from other runs
 
     @property
     def exact(self) -> bool:
@@ -177,7 +177,7 @@ def restore(
         stored = [each for j in range(targets.shape[1]) if (each := fields.get(f"{position}.{j}"))]
         if not stored or not training.has_centroid(state["centroid"]):
             raise InputError(
-                f"The stored emulator of {output.name} does not belong to these runs and priors.",
+                f"The stored emulator of {output.name} does not belong to these runs.",
                 "Run the study again.",
             )
         pairs = zip(targets.T, stored, strict=False)

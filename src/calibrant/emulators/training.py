@@ -19,7 +19,7 @@ from calibrant.runs import Completed
 class Training:
     runs: Sequence[Completed]
     layout: Layout
-    x: Floats  # [runs, axes]: inputs, then parameters, all in the unit box
+    x: Floats  # [runs, axes]: inputs, then parameters, scaled by the priors
     inputs: int
 
     @classmethod
@@ -42,7 +42,8 @@ class Training:
 
     @property
     def centroid(self) -> Floats:
-        return self.x.mean(axis=0)
+        centroid: Floats = (self.x - self.x.min(axis=0)).mean(axis=0) / np.ptp(self.x, axis=0)
+        return centroid
 
     def has_centroid(self, centroid: Floats) -> bool:
         return centroid.shape == self.centroid.shape and np.allclose(centroid, self.centroid)
@@ -60,7 +61,8 @@ class Training:
         return curves.scores[self._first_copies(values)], curves
 
     def sample(self, y: Floats) -> Sample:
-        return Sample.of(self.x, y, self.inputs, box=[[0.0], [1.0]])
+        # Scaled by the runs' own range, so that cutting or widening a prior changes nothing.
+        return Sample.of(self.x, y, self.inputs)
 
     def notes(self, name: str, targets: Floats) -> list[str]:
         if is_constant(targets):
