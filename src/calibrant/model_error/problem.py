@@ -1,8 +1,9 @@
 """Measurements beside the predictors that model them: what every treatment starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched, zip_longest
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Continuous, Exponential, Parameters
 from calibrant.predictor import Prediction, Predictor, Response, Spread
 
-WORKING_NUMBERS = 8_000_000  # the size of the largest array that one batch may need
+WORKING_NUMBERS = 600_000  # in one batch's largest array; larger ones fall out of the cache
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,18 @@ class Block:
         return np.concatenate([series.values for series in self.series])
 
     @cached_property
+    def _tests(self) -> Indices:
+        return self.dataset.conditions.test[np.concatenate([each.rows for each in self.series])]
+
+    @cached_property
     def same_test(self) -> Floats:
-        test = self.dataset.conditions.test[np.concatenate([each.rows for each in self.series])]
-        matrix: Floats = (test[:, None] == test).astype(float)
+        matrix: Floats = (self._tests[:, None] == self._tests).astype(float)
         return matrix
+
+    @cached_property
+    def shares_input_error(self) -> bool:
+        """True if an uncertain input moves several of its cells together."""
+        return bool(self.dataset.input_sd) and np.bincount(self._tests).max() > 1
 
     @cached_property
     def noise_unknowns(self) -> tuple[Unknown, ...]:
@@ -89,25 +98,58 @@ class Problem:
 
     def batch_limit(self, dense: bool) -> int:
         """The most parameter vectors to take at once, with or without a covariance for each."""
-        sizes = (len(each) ** (2 if dense or not self.certain(each) else 1) for each in self.blocks)
+
+        def independent(block: Block) -> bool:
+            return self.predictors[block.dataset.name].exact and not block.shares_input_error
+
+        sizes = (len(each) ** (1 if independent(each) and not dense else 2) for each in self.blocks)
         return int(np.clip(WORKING_NUMBERS // sum(sizes), 1, 4096))
 
     def respond(self, theta: Array, spread: Spread = "covariance") -> tuple[Prediction, ...]:
         """A prediction per block, at [batch, parameters] or [batch, tests, parameters]."""
+        return tuple(
+            _with_input_error(block, prediction, effects, spread) if effects else prediction
+            for block, prediction, effects in self._evaluate(theta, spread)
+        )
+
+    def cell_errors(
+        self, theta: Floats, spread: Spread
+    ) -> tuple[Floats, Floats | None, list[Floats]]:
+        """Every cell's mean, its emulator's variance, and the effects of uncertain inputs.
+
+        Each is [batch, cells]. An effect is an error of unit sd that the cells of a test share.
+        """
+        _, predictions, effects = zip(*self._evaluate(theta, spread), strict=True)
+
+        def joined(parts: Sequence[Floats | None]) -> Floats:
+            pairs = zip(parts, predictions, strict=True)
+            return np.hstack([np.zeros_like(p.mean) if x is None else x for x, p in pairs])
+
+        variances = [each.variance for each in predictions]
+        return (
+            joined([each.mean for each in predictions]),
+            None if all(each is None for each in variances) else joined(variances),
+            list(map(joined, zip_longest(*effects))),
+        )
+
+    def _evaluate(
+        self, theta: Array, spread: Spread
+    ) -> Iterator[tuple[Block, Prediction, list[Array]]]:
         theta = theta[:, None] if theta.ndim == 2 else theta
-        predictions = []
         for dataset, tests in zip(self.data.datasets, self.data.tests, strict=True):
             own = theta if theta.shape[1] == 1 else theta[:, tests]
             central, *shifted = self._responses[dataset.name]
             outputs = central(own, spread)
             others = [response(own) for response in shifted if spread != "none"]
             for block in (block for block in self.blocks if block.dataset is dataset):
-                prediction = _gather(block, outputs)
-                if others:
-                    changes = [_gather(block, other).mean - prediction.mean for other in others]
-                    prediction = _with_input_error(block, prediction, changes, spread)
-                predictions.append(prediction)
-        return tuple(predictions)
+                prediction, effects = _gather(block, outputs), []
+                stated, means = prediction.mean, (_gather(block, each).mean for each in others)
+                for higher, lower in batched(means, 2, strict=True):
+                    # The moments of the parabola through the three runs.
+                    bulge = (higher + lower) / 2 - stated
+                    prediction = prediction._replace(mean=prediction.mean + bulge)
+                    effects += [(higher - lower) / 2, np.sqrt(2) * bulge]
+                yield block, prediction, effects
 
     def marginals(self, theta: Floats, spread: Spread = "variance") -> tuple[Floats, Floats]:
         """The mean and the variance of every cell, each [batch, cells]."""
@@ -164,13 +206,12 @@ def _at_rows(prediction: Prediction, rows: Indices) -> Prediction:
 
 
 def _with_input_error(
-    block: Block, prediction: Prediction, changes: list[Array], spread: Spread
+    block: Block, prediction: Prediction, effects: list[Array], spread: Spread
 ) -> Prediction:
     """A test's input is off by one amount, which moves all of that test's cells together."""
-    change = namespace(prediction.mean).stack(changes, axis=-1) * np.sqrt(0.5)
+    change = namespace(prediction.mean).stack(effects, axis=-1)
     variance = add_spreads((change**2).sum(axis=-1), prediction.variance)
-    alone = prediction.covariance is None and len(block) == len(block.dataset.conditions.labels)
-    if spread == "variance" or (alone and block.same_test.sum() == len(block)):
+    if spread == "variance" or (prediction.covariance is None and not block.shares_input_error):
         return Prediction(prediction.mean, variance)
     covariance = add_spreads(change @ change.mT * block.same_test, prediction.spread)
     return Prediction(prediction.mean, variance, covariance)

@@ -8,11 +8,14 @@ import numpy as np
 
 from calibrant.analysis.forecast import Forecast, spaced
 from calibrant.data.campaign import Campaign
-from calibrant.data.conditions import Conditions
+from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
 from calibrant.errors import SimulatorError, suggest
+from calibrant.formats.cells import spell, unguard_formula
 from calibrant.formats.table import Table
+from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
+from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.study import Source
@@ -35,14 +38,18 @@ def predict(
     treatment: Treatment, values: Floats, source: Source, table: Table, noise: bool
 ) -> dict[str, Any]:
     """One row for each row of the table and each output."""
-    conditions, outputs = _conditions(source, table), source.dataset.outputs
+    groups = _groups(treatment, source, table)
+    conditions, outputs = _conditions(source, table, groups), source.dataset.outputs
     forms = [source.section.outputs[output.name].noise if noise else None for output in outputs]
     everywhere = np.ones(len(table), dtype=bool)
     listed = [noise_column(table, form, everywhere) if form else None for form in forms]
     values = values[spaced(len(values))]
     figures = np.empty((len(FIGURES), len(table), len(outputs)))
     for rows in _whole_tests(conditions, CELLS_AT_ONCE // len(outputs)):
-        data = Campaign((source.dataset.unmeasured(conditions.take(rows)),))
+        part = conditions.take(rows)
+        first = rows[np.unique(part.test, return_index=True)[1]]
+        tags = {tag: names[first] for tag, names in groups.items()}
+        data = Campaign((replace(source.dataset.unmeasured(part), tags=tags),))
         predictive = treatment.predict(values, replace(treatment.problem, data=data))
         for j, (name, series) in enumerate(data.series.items()):
             mean, model_error, emulator = (each[:, data.cells[name]] for each in predictive)
@@ -56,15 +63,47 @@ def predict(
             forecast = Forecast(series.output, mean, parts)
             band = forecast.quantile(0.025), forecast.quantile(0.975)
             figures[:, rows, j] = forecast.mean, forecast.sd, *forecast.parts.values(), *band
-    clashing = {
-        name: f"{name}.input" for name in conditions.columns if name in ("output", *FIGURES)
-    }
-    inputs = {clashing.get(k, k): np.repeat(v, len(outputs)) for k, v in conditions.columns.items()}
+    shown = dict(conditions.columns)
+    for tag in groups:
+        if (column := tag or source.section.data.test) and table.has(column):
+            shown.setdefault(column, np.array(_cells(table, column)))
+    clashing = {name: f"{name}.input" for name in shown if name in ("output", *FIGURES)}
+    inputs = {clashing.get(k, k): np.repeat(v, len(outputs)) for k, v in shown.items()}
     named = dict(zip(FIGURES, figures.reshape(len(FIGURES), -1), strict=True))
     return inputs | {"output": np.tile([output.name for output in outputs], len(table))} | named
 
 
-def _conditions(source: Source, table: Table) -> Conditions:
+def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Column]:
+    """By tag, each row's group as the treatment spells it; empty text for a new group."""
+    if not isinstance(treatment, Hierarchical):
+        return {}
+    tag, dataset = treatment.tag, source.dataset
+    column = tag or source.section.data.test
+    if not (column and table.has(column)):
+        return {tag: np.full(len(table), "")}
+    given = np.array(_cells(table, column))
+    # The source also has the groups that were held out: no slip, though they are new to the fit.
+    known = dict.fromkeys([*treatment.groups.names, *group_names(Campaign((dataset,)), tag)])
+    spelt, names = {spelling(name): name for name in known}, {"": ""}
+    for text in dict.fromkeys(filter(None, given.tolist())):
+        name = text if tag else dataset.qualified(text)
+        names[text] = name if name in known else spelt.get(spelling(name), "")
+        if not names[text] and (near := near_miss(name, list(known))):
+            remedy = f"Did you mean {near!r}? For a new group, leave the cell empty."
+            raise table.error(
+                int(np.argmax(given == text)), column, f"No group is {text!r}.", remedy
+            )
+    return {tag: np.array([names[text] for text in given.tolist()])}
+
+
+def _cells(table: Table, column: str) -> list[str]:
+    """`Table.texts`, with empty cells allowed."""
+    cells = table._cells(column)
+    texts = map(spell, cells.tolist()) if isinstance(cells, np.ndarray) else map(str.strip, cells)
+    return list(map(unguard_formula, texts))
+
+
+def _conditions(source: Source, table: Table, groups: dict[str, Column]) -> Conditions:
     inputs = {}
     for name, known in source.dataset.conditions.inputs.items():
         inputs[name] = np.array(table.texts(name)) if is_category(known) else table.numbers(name)
@@ -75,9 +114,8 @@ def _conditions(source: Source, table: Table) -> Conditions:
     data = source.section.data
     # Only histories need their labels; without one, equal inputs make a test.
     labelled = data.test and data.forcing and table.has(data.test)
-    return read_conditions(
-        table, data if labelled else data.model_copy(update={"test": None}), inputs
-    )
+    data = data if labelled else data.model_copy(update={"test": None})
+    return read_conditions(table, data, inputs, apart=list(groups.values()))
 
 
 def _whole_tests(conditions: Conditions, size: int) -> Iterator[Indices]:

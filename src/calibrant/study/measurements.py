@@ -38,7 +38,9 @@ def used_columns(table: Table, section: SourceSection, tags: Sequence[str]) -> d
 
 def read_dataset(name: str, table: Table, section: SourceSection, tags: Sequence[str]) -> Dataset:
     data = section.data
-    conditions = read_conditions(table, data, {each: table.column(each) for each in data.inputs})
+    inputs = {each: table.column(each) for each in data.inputs}
+    texts = {tag: np.array(table.texts(tag)) for tag in tags}
+    conditions = read_conditions(table, data, inputs, apart=list(texts.values()))
     outputs = tuple(Output(key, each.transform == "log") for key, each in section.outputs.items())
     series = tuple(
         _series(f"{name}.{output.name}" if name else output.name, table, output, noise)
@@ -46,16 +48,19 @@ def read_dataset(name: str, table: Table, section: SourceSection, tags: Sequence
         if (noise := section.outputs[output.name].noise)
     )
     input_sd = {key: _input_sd(table, conditions, key, sd) for key, sd in data.input_sd.items()}
-    tagged = {
-        tag: _per_test(table, conditions.test, tag, np.array(table.texts(tag))) for tag in tags
-    }
+    tagged = {tag: _per_test(table, conditions.test, tag, own) for tag, own in texts.items()}
     dataset = Dataset(name, conditions, outputs, series, input_sd, tagged)
     # A test in which nothing was measured is only a row that waits to be filled in.
     return dataset.only(np.unique(conditions.test[np.concatenate([each.rows for each in series])]))
 
 
-def read_conditions(table: Table, data: DataSection, inputs: Mapping[str, Column]) -> Conditions:
-    """`inputs` are the table's columns of those names."""
+def read_conditions(
+    table: Table, data: DataSection, inputs: Mapping[str, Column], apart: Sequence[Column]
+) -> Conditions:
+    """`inputs` are the table's columns of those names.
+
+    Without labels, rows with equal inputs are one test unless they differ in a column of `apart`.
+    """
     labels: Sequence[Label]
     if data.test:
         texts = table.texts(data.test)
@@ -63,7 +68,7 @@ def read_conditions(table: Table, data: DataSection, inputs: Mapping[str, Column
         if all(re.fullmatch("0|[1-9][0-9]{0,14}", text) for text in texts):
             labels = list(map(int, labels))
     else:
-        test = first_seen(list(inputs.values()), len(table))
+        test = first_seen([*inputs.values(), *apart], len(table))
         labels = range(1, test.max() + 2)
     conditions = Conditions(
         tuple(labels),

@@ -1,0 +1,218 @@
+"""`y = f(x, θ_g) + ε`, where each group of tests draws its own `θ_g` from one population."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.data.campaign import Campaign
+from calibrant.finding import Finding
+from calibrant.model_error.hierarchical import conditioning
+from calibrant.model_error.hierarchical.groups import Groups
+from calibrant.model_error.hierarchical.likelihood import Likelihood
+from calibrant.model_error.hierarchical.population import Varying
+from calibrant.model_error.hierarchical.tuning import TOLERANCE, integration_error
+from calibrant.model_error.problem import WORKING_NUMBERS, Problem, Unknown
+from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.numerics.arrays import Floats, in_chunks
+from calibrant.numerics.gaussian import Conditional
+from calibrant.numerics.quadrature import gauss_rule
+from calibrant.target import Target
+
+MOST_CUT = 0.01  # of the population, before the bound is reported
+GROUP_DRAWS, SHARE_DRAWS, CHECKED_DRAWS = 1000, 50, 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hierarchical(Treatment):
+    varying: Varying
+    tag: str  # the column that names the groups
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self.problem.data, self.tag)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.problem, self.varying, self.groups, self.state)
+
+    @cached_property
+    def extras(self) -> tuple[Unknown, ...]:
+        return (*self.varying.unknowns, *self.likelihood.noise_unknowns)
+
+    @property
+    def hint(self) -> Floats:
+        return self.state["peak"]
+
+    def target(self) -> Target:
+        return self.likelihood.target()
+
+    def values(self, z: Floats) -> Floats:
+        return self.likelihood.values(z)
+
+    def log_prior_density(self, z: Floats) -> Floats:
+        population = self.varying.population(self.values(z))
+        return super().log_prior_density(z) + population.log_correlation_prior
+
+    def moments(self, values: Floats) -> Sequence[tuple[Floats, Floats]]:
+        """Of each cell alone. A group's cells are not independent: `leave_out` allows for that."""
+        mean, model_error, emulator = self._new_group(values, self.problem)
+        variance = model_error + emulator + self.likelihood.integrand(values).noise[0]
+        return [(mean[:, each.cells], variance[:, each.cells]) for each in self.problem.blocks]
+
+    def predict(self, values: Floats, query: Problem) -> Predictive:
+        """A known group's own parameters are a posterior unknown, and leave no model error."""
+        group = self.groups.positions(query.data)
+        known = group[query.data.cell_tests] >= 0
+        parts = np.zeros((3, len(values), len(known)))
+        if not known.all():
+            parts[..., ~known] = self._new_group(values, query.only(np.flatnonzero(group < 0)))
+        if known.any():
+            seen, own = query.only(np.flatnonzero(group >= 0)), self._own_parameters(values)
+            parts[0][:, known], parts[2][:, known] = seen.marginals(own[:, group[group >= 0]])
+        return Predictive(*parts)
+
+    def pointwise(self, values: Floats) -> Floats:
+        cells = self.groups.cells
+
+        def evaluate(part: Floats) -> Floats:
+            linear, by_group = self.likelihood.evaluate(part)
+            alone = cells.sizes[cells.owner] == 1
+            return np.where(alone, cells.spread(by_group), conditioning.each_cell(linear))
+
+        with np.errstate(all="ignore"):
+            density = in_chunks(evaluate, values, self.likelihood.batch_limit)
+        return density + self.problem.data.log_jacobian
+
+    def leave_out(self, values: Floats) -> Conditional:
+        """A test that is its whole group leaves a new group to predict, with no linearisation."""
+        group, data = self.groups.of_test, self.problem.data
+        alone = np.bincount(group)[group] == 1
+        cells = alone[data.cell_tests]
+        lone = self.problem.only(np.flatnonzero(alone))
+
+        def evaluate(part: Floats) -> Conditional:
+            linear, by_group = self.likelihood.evaluate(part)
+            errors, variance, log_density = conditioning.each_test(linear)
+            if alone.any():
+                mean, *parts = self._new_group(part, lone)
+                errors[:, cells] = data.values[cells] - mean
+                noise = self.likelihood.integrand(part).noise[0]
+                variance[:, cells] = noise[:, cells] + sum(parts)
+                log_density[:, alone] = by_group[:, group[alone]]
+            return Conditional(errors, variance, log_density)
+
+        with np.errstate(all="ignore"):
+            return in_chunks(evaluate, values, self.likelihood.batch_limit)
+
+    def without(self, test: int) -> Self:
+        group, correction = self.groups.of_test, self.state["correction"].copy()
+        if np.sum(group == group[test]) == 1:
+            correction[:, group[test]] = 0
+        return replace(super().without(test), state={**self.state, "correction": correction})
+
+    def handover(self, values: Floats, rng: Generator) -> dict[str, Floats]:
+        germ = rng.standard_normal((len(self.varying), 1, len(values), 1))
+        drawn = self.varying.population(values).at(germ)[0, :, 0]
+        centres = super().handover(values, rng)
+        return super().handover(drawn, rng) | {
+            f"{k}.centre": centres[k] for k in self.varying.names
+        }
+
+    def details(self, values: Floats) -> Mapping[str, Any]:
+        own = self._own_parameters(_thinned(values, GROUP_DRAWS))[..., self.varying.positions]
+        low, high = np.quantile(own, [0.025, 0.975], axis=0)
+        figures = {"mean": own.mean(axis=0), "sd": own.std(axis=0), "q025": low, "q975": high}
+        groups = {
+            group: {
+                name: {key: each[g, j] for key, each in figures.items()}
+                for j, name in enumerate(self.varying.names)
+            }
+            for group, g in self.groups.names.items()
+        }
+        shares = self._shares(_thinned(values, SHARE_DRAWS))
+        cut = self._cut(values)
+        parameters = {
+            name: {"truncated": cut[name], "share": {k: each[name] for k, each in shares.items()}}
+            for name in self.varying.names
+        }
+        return {"hierarchy": {"parameters": parameters, "groups": groups}}
+
+    def findings(self, values: Floats, rng: Generator) -> Sequence[Finding]:
+        found = []
+        with np.errstate(all="ignore"):
+            error = integration_error(self.likelihood, _thinned(values, CHECKED_DRAWS))
+        if not error <= 3 * TOLERANCE:
+            message = (
+                "The groups' own parameters could not be integrated out accurately: the log "
+                f"likelihood is off by about {error:.2g}, and a mean may be off by as many sds. A "
+                "group may fit in several ways. Narrow the priors, or let fewer parameters vary."
+            )
+            found.append(Finding("unconverged", "groups", message))
+        for name, share in self._cut(values).items():
+            if share > MOST_CUT:
+                message = (
+                    f"The range of {name} cuts off {share:.0%} of its spread between groups, so "
+                    "new groups are drawn from a truncated distribution. Widen its prior if values "
+                    "beyond are possible."
+                )
+                found.append(Finding("at_bound", name, message))
+        return found
+
+    def _cut(self, values: Floats) -> dict[str, float]:
+        """The share of each untruncated spread that lies beyond the bounds, at its median."""
+        shares = np.median(self.varying.population(values).cut.sum(axis=0), axis=(1, 2, 3))
+        return dict(zip(self.varying.names, shares.tolist(), strict=True))
+
+    def _own_parameters(self, values: Floats) -> Floats:
+        """A draw for each of `values`; for the joint maximum alone, each group's peak."""
+        if len(values) > 1:
+            # The same draws at every call, so that a prediction does not depend on the others.
+            return self.likelihood.own_parameters(values, np.random.default_rng(0))
+        with np.errstate(all="ignore"):
+            integrand, linear = self.likelihood.solve(values, self.likelihood.rule("reference"))
+            return integrand.population.at(linear.peak)[0]  # type: ignore[no-any-return]
+
+    def _new_group(self, values: Floats, query: Problem, only: int | None = None) -> Predictive:
+        """With `only`, that parameter varies and the others stay at their centres."""
+        size = len(self.varying) if only is None else 1
+        rule = gauss_rule("hermite", size, {1: 8, 2: 4}.get(size, 2))
+        germ = np.zeros((len(self.varying), len(rule), 1, 1))
+        germ[slice(None) if only is None else [only], :, 0, 0] = rule.nodes.T
+
+        def evaluate(part: Floats) -> Predictive:
+            population = self.varying.population(part)
+            if only is not None:
+                population = population.uncorrelated()
+            with np.errstate(all="ignore"):
+                theta = population.at(germ)[:, :, 0].swapaxes(0, 1)
+            outputs, emulator = (
+                each.reshape(len(part), len(rule), -1)
+                for each in query.marginals(theta.reshape(-1, theta.shape[-1]))
+            )
+            mean, root = rule.moments(outputs)
+            # A sparse rule's negative weights could take a rough variance below zero.
+            weights = np.maximum(rule.weights, 0) / np.maximum(rule.weights, 0).sum()
+            return Predictive(mean, np.sum(root**2, axis=1), weights @ emulator)
+
+        return in_chunks(evaluate, values, WORKING_NUMBERS // (len(rule) * len(query.data.values)))
+
+    def _shares(self, values: Floats) -> dict[str, dict[str, float]]:
+        """Per output, over the tests: the variance from each spread alone, as a share of the sum."""
+        data = Campaign(
+            tuple(each.unmeasured(each.conditions) for each in self.problem.data.datasets)
+        )
+        query, size = replace(self.problem, data=data), len(self.varying)
+        alone = np.stack([self._new_group(values, query, j).model_error for j in range(size)])
+        totals = {name: np.nansum(alone[..., own], axis=(1, 2)) for name, own in data.cells.items()}
+        return {
+            name: dict(zip(self.varying.names, total / (total.sum() or 1), strict=True))
+            for name, total in totals.items()
+        }
+
+
+def _thinned(values: Floats, most: int) -> Floats:
+    return values[:: -(-len(values) // most)]

@@ -1,0 +1,129 @@
+"""Finds the cheapest rule that is accurate where the posterior lies.
+
+Nodes are added until the answer stops changing. A cheaper rule then stands in for that reference
+if its error, less a linear trend that is added back, is too small to move the posterior.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+
+from calibrant.model_error.hierarchical.integral import Rule
+from calibrant.model_error.hierarchical.likelihood import Likelihood, trend
+from calibrant.numerics.arrays import Floats
+from calibrant.numerics.optimise import Peaks, climb
+from calibrant.samplers.search import highest_peak
+
+# The sd, over the posterior, of the error in the log likelihood. No mean moves by more sds.
+TOLERANCE = 0.1
+STEPS = (0, 1, 2, 4)
+CONVERGED_STEPS = 8
+ORDERS = (2, 3, 5, 8, 12)
+PROBES = 12  # draws on which the reference is chosen
+PILOT_SWEEPS = 30
+
+
+def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
+    start = np.zeros(likelihood.size)
+    start[: len(likelihood.problem.parameters)] = likelihood.problem.parameters.nominal_coordinates
+    values = likelihood.values(start[None])
+    centred = np.zeros((len(likelihood.varying), 1, 1, len(likelihood.groups)))
+    anchor = likelihood.integrand(values).anchor_at(centred)
+    likelihood = likelihood.changed(**anchor._asdict(), rule=np.array(Rule(2), float))
+    peak = highest_peak(_anchored(likelihood, start).target(), rng, start)
+    # The first choice may move the posterior, so a second is made where it then lies.
+    for _ in range(2):
+        likelihood = _anchored(likelihood, peak)
+        peaks = climb(likelihood.target().posterior_misfit, peak[None], steps=20)
+        likelihood = _anchored(likelihood, peak := peaks.points[0])
+        pilot = _pilot(likelihood, peaks, rng)
+        before = likelihood.target().log_likelihood(pilot)
+        likelihood = _cheapest(likelihood, likelihood.values(pilot))
+        if np.std(likelihood.target().log_likelihood(pilot) - before) < 0.7:
+            break
+    return likelihood.changed(peak=peak)
+
+
+def integration_error(likelihood: Likelihood, values: Floats) -> float:
+    """Over these posterior draws, the sd of the sampled log likelihood's error."""
+    exact = likelihood.by_group(values, likelihood.rule("reference"))
+    error = (likelihood.evaluate(values)[1] - exact).sum(axis=1)
+    return float(np.hypot(error.std(), likelihood.state["doubt"][0]))
+
+
+def _anchored(likelihood: Likelihood, z: Floats) -> Likelihood:
+    integrand, linear = likelihood.solve(likelihood.values(z[None]), Rule(CONVERGED_STEPS))
+    return likelihood.changed(**integrand.anchor_at(np.nan_to_num(linear.peak))._asdict())
+
+
+def _pilot(likelihood: Likelihood, peaks: Peaks, rng: Generator) -> Floats:
+    """Rough posterior draws: Laplace's, moved on by differential evolution."""
+    density, count = likelihood.target().posterior_misfit, 3 * likelihood.size + 16
+    points = (
+        peaks.points
+        + rng.standard_normal((4 * count, likelihood.size)) / peaks.sharpness @ peaks.axes[0]
+    )
+    heights = density(points).log_density
+    best = np.argsort(-heights)[:count]
+    points, heights = points[best], heights[best]
+    for _ in range(PILOT_SWEEPS):
+        stride = rng.uniform(0.3, 2, (count, 1)) / np.sqrt(likelihood.size)
+        trials = points + stride * (rng.permutation(points) - rng.permutation(points))
+        reached = density(trials).log_density
+        taken = reached - heights > -rng.standard_exponential(count)
+        points[taken], heights[taken] = trials[taken], reached[taken]
+    usable: Floats = points[np.isfinite(heights)]
+    return usable
+
+
+def _cheapest(likelihood: Likelihood, values: Floats) -> Likelihood:
+    probe = cache(lambda rule: likelihood.by_group(values[:PROBES], rule).sum(axis=1))
+    reference, doubt = _reference(probe)
+    exact = likelihood.by_group(values, reference)
+    limits = values.mean(axis=0) + np.array([[-4], [4]]) * values.std(axis=0)
+    terms, size = trend(values, limits), len(likelihood.varying)
+    rules = {reference} | {
+        Rule(steps, order, bent)
+        for steps in STEPS
+        for order in (1, *ORDERS)
+        for bent in {False, reference.bent and order > 1}
+        if order <= reference.order
+    }
+    for rule in sorted(rules, key=lambda each: (each.runs(size), each)):
+        errors = (
+            exact - likelihood.by_group(values, rule) if rule != reference else np.zeros_like(exact)
+        )
+        # No trend is a fit with fewer terms, and is safer outside the pilot's range.
+        for used in (1, terms.shape[1]):
+            solver = np.linalg.pinv(terms[:, :used])
+            leverage = np.vecdot(terms[:, :used], solver.T)
+            left = errors.sum(axis=1) - terms[:, :used] @ solver @ errors.sum(axis=1)
+            if np.sqrt(np.mean((left / np.maximum(1 - leverage, 1e-3)) ** 2)) <= TOLERANCE / (
+                1 + (used == 1)
+            ):
+                return likelihood.changed(
+                    rule=np.array(rule, float),
+                    reference=np.array(reference, float),
+                    doubt=np.array([doubt]),
+                    range=limits,
+                    correction=np.pad(solver @ errors, ((0, terms.shape[1] - used), (0, 0))),
+                )
+    raise AssertionError("The reference agrees with itself.")
+
+
+def _reference(probe: Callable[[Rule], Floats]) -> tuple[Rule, float]:
+    """The first rule that more nodes do not change, or else the steadiest; and that change."""
+    doubts = {}
+    for order, more in zip(ORDERS, ORDERS[1:], strict=False):
+        for bent in (False, True):
+            rule = Rule(CONVERGED_STEPS, more, bent)
+            change = probe(rule) - probe(rule._replace(order=order))
+            # A constant error moves no draw, but it does move the evidence.
+            doubts[rule] = float(
+                np.nan_to_num(np.hypot(change.std(), change.mean() / 5), nan=np.inf)
+            )
+            if doubts[rule] <= TOLERANCE:
+                return rule, doubts[rule]
+    return min(doubts.items(), key=lambda pair: pair[1])
