@@ -24,6 +24,19 @@ def batched(simulator: FunctionSimulator, parameters: Parameters, conditions: Co
     return make(simulator, parameters, conditions)
 
 
+def differentiable(
+    simulator: FunctionSimulator, parameters: Parameters, conditions: Conditions, plain: Batch
+) -> Batch:
+    """`plain` for JAX's tracers: traced if it can be, else called back."""
+    from calibrant.simulators.slopes import traces_alike, with_differences
+
+    traced = _jax(simulator, parameters, conditions)
+    if simulator.calling == "jax" or traces_alike(traced, plain, parameters):
+        return traced
+    tests = conditions.test[conditions.points[0]]
+    return with_differences(plain, parameters, len(simulator.outputs), tests)
+
+
 def _spans(conditions: Conditions) -> tuple[slice, ...]:
     return end_to_end(np.bincount(conditions.test[conditions.points[0]]).tolist())
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from calibrant.numerics.arrays import Array, Floats, namespace
 from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction, Response, Spread
 from calibrant.runs import Run
-from calibrant.simulators.batches import Batch, batched
+from calibrant.simulators.batches import Batch, batched, differentiable
 from calibrant.simulators.function import FunctionSimulator
 
 KEPT_FAILURES = 200
@@ -61,10 +62,14 @@ class DirectPredictor:
             evaluate = batched(self.simulator, self.parameters, conditions)
             self._batches.append((conditions, evaluate))
 
+        traced = cache(
+            lambda: differentiable(self.simulator, self.parameters, conditions, evaluate)
+        )
+
         def response(theta: Array, spread: Spread = "none") -> Mapping[str, Prediction]:
             xp = namespace(theta)
             with np.errstate(all="ignore"):
-                values = evaluate(theta)[..., conditions.points[1]]
+                values = (evaluate if xp is np else traced())(theta)[..., conditions.points[1]]
             means = [output.modelled(values[:, j]) for j, output in enumerate(self.outputs)]
             if xp is np:
                 finite = np.all([np.isfinite(mean) for mean in means], axis=0)
