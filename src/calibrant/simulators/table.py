@@ -10,6 +10,7 @@ from calibrant.data.conditions import Conditions, Test, first_seen
 from calibrant.data.dataset import Dataset
 from calibrant.data.features import is_category
 from calibrant.formats.table import Table
+from calibrant.numerics.arrays import special
 from calibrant.parameters import Parameters, quantiles
 from calibrant.runs import Failure, Outcome, Run, Success
 from calibrant.simulators.outputs import collect
@@ -83,8 +84,10 @@ def check_coverage(table: Table, dataset: Dataset, parameters: Parameters) -> No
         if len(tried) == 1:
             remedy = f"Fix it with `{name} = {{ value = {tried[0]:g} }}`, or add runs that vary it."
             raise table.error(None, name, "No run varies this parameter.", remedy)
-        # Even a design drawn from the prior leaves a gap at each end, about 1 / runs wide.
-        gap = np.clip(6 / len(tried), 0.005, 0.15)
+        # Even a design drawn from the prior leaves a gap at each end, about 1 / runs wide. Where
+        # later waves crowd together, the widest gap between runs tells more than their number.
+        shares = special(tried).ndtr(parameter.prior.to_normal(tried))
+        gap = np.clip(max(6 / len(tried), 1.5 * np.diff(shares).max()), 0.005, 0.15)
         low, high = quantiles(parameter.prior, gap, 1 - gap)
         if tried[0] > low or tried[-1] < high or (parameter.prior.log and tried[0] <= 0):
             problem = f"The runs cover {tried[0]:g} to {tried[-1]:g}, and the prior reaches beyond."

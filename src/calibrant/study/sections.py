@@ -66,7 +66,7 @@ class OutputSection(Section):
 class EmulatorSection(Section):
     kind: Literal["gp", "pc", "none"] | None = None
     runs: Annotated[Count, Field(le=MOST_RUNS)] | None = None
-    design: Literal["lhs"] | None = None
+    design: Literal["adaptive", "lhs"] | None = None
     order: Count | None = None
 
     @classmethod

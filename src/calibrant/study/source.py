@@ -113,11 +113,6 @@ def _check_names(name: str, section: SourceSection, everyone: list[str], taken: 
                 "Give each its own name.",
                 place=key(name, "data"),
             )
-    if section.simulator.runs is not None and section.emulator:
-        for wrong in ("runs", "design"):
-            if getattr(section.emulator, wrong):
-                problem = "Every run in the table of runs is used, and none can be added."
-                raise InputError(problem, "Remove this key.", place=f"emulator.{wrong}")
-        if section.emulator.kind == "none":
-            problem = "A table of runs needs an emulator."
-            raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")
+    if section.simulator.runs is not None and section.emulator and section.emulator.kind == "none":
+        problem = "A table of runs needs an emulator."
+        raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")

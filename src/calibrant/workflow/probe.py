@@ -1,99 +1,152 @@
 """First runs of a function: does it work, is it quick, and does it batch as it claims to?"""
 
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from time import perf_counter
 
 import numpy as np
-from numpy.random import Generator
 
-from calibrant.data.conditions import Conditions
+from calibrant.data.conditions import Conditions, Test
 from calibrant.errors import InputError, SimulatorError
-from calibrant.execution.wave import STREAK, describe
+from calibrant.execution import Runner
+from calibrant.execution.wave import describe
 from calibrant.numerics.arrays import Floats
-from calibrant.runs import Failure, Run, Success
+from calibrant.runs import Outcome, Run, Simulator, Success
 from calibrant.simulators.direct import DirectPredictor
+from calibrant.workflow.journal import Journal
 
 QUICK_SECONDS = 0.01  # for every test at one parameter vector; sampling takes some 15,000 of these
-WARM_UP_SECONDS = 10.0  # a first call may compile or import for this long
-VECTORISED_SECONDS = 0.5  # a single call this slow will not be quick in a batch either
+CLOSE_CALL = 4  # a function within this factor of that limit could fall either side another day
+WARM_UP_SECONDS = 10.0  # a call that imports or compiles may take this long
+PAUSE_SECONDS = 0.25  # any other may be held up for this long
+WORTH_KEEPING = 0.01  # seconds
+TIMINGS = 3
 
 
-def is_quick(direct: DirectPredictor, conditions: Conditions, rng: Generator) -> bool:
-    vectors = _trial_vectors(direct, rng)
-    run, seconds = _first_success(direct, conditions, vectors)
-    if seconds * len(conditions.labels) > QUICK_SECONDS and seconds < WARM_UP_SECONDS:
-        seconds = _timed(direct, run)[1]
-    if direct.simulator.calling == "scalar" or seconds > VECTORISED_SECONDS:
-        return seconds * len(conditions.labels) <= QUICK_SECONDS
-    _batch(direct, conditions, vectors[:1])
-    started = perf_counter()
-    _batch(direct, conditions, vectors)
-    return (perf_counter() - started) / len(vectors) <= QUICK_SECONDS
+@dataclass(frozen=True)
+class Rehearsed:
+    """A simulator that gives a runner the outcomes of the timing runs, and makes the rest."""
+
+    simulator: Simulator
+    made: list[tuple[Run, Outcome]] = field(default_factory=list)
+
+    def run(self, run: Run) -> Outcome:
+        known = (outcome for each, outcome in self.made if _same(each, run))
+        return next(known, None) or self.simulator.run(run)
+
+    def fingerprint(self, test: Test) -> str | None:
+        return self.simulator.fingerprint(test)
 
 
-def check_direct(direct: DirectPredictor, conditions: Conditions, rng: Generator) -> None:
-    """That every test can be run, and that a batch gives what single runs give."""
-    vectors = _trial_vectors(direct, rng)
-    _first_success(direct, conditions, vectors)
-    if direct.simulator.calling == "scalar":
-        return
-    batch = _batch(direct, conditions, vectors)
-    for vector, position in (
-        (0, 0),
-        (1, len(conditions.labels) - 1),
-        (-1, len(conditions.labels) // 2),
-    ):
-        test, rows = conditions.tests[position], np.flatnonzero(conditions.test == position)
-        outcome = _timed(direct, Run(test, direct.parameters.named(vectors[vector])))[0]
-        if not isinstance(outcome, Success):
-            continue
-        points = conditions.points[1][rows] - conditions.points[1][rows].min()
-        for output, together in zip(direct.outputs, batch[:, vector][:, rows], strict=True):
-            alone = output.modelled(outcome.at(test, output.name))[points]
-            tolerance = 1e-3 * np.abs(alone).max()
-            if np.isfinite(tolerance) and not np.abs(alone - together).max() <= tolerance:
-                raise InputError(
-                    f"In test {test.label}, {output.name!r} is {alone[0]:g} in a run of its own "
-                    f"but {together[0]:g} among other runs: the function does not treat each "
-                    "element alone, or cannot take arrays.",
-                    'Use calling = "scalar".',
-                    place="simulator.calling",
-                )
+@dataclass(frozen=True)
+class Probe:
+    direct: DirectPredictor
+    conditions: Conditions
+    vectors: Floats  # to try, the nominal values first
+    nominal: Sequence[Run]  # that the study needs anyway
+
+    def is_quick(self, runner: Runner, rehearsed: Rehearsed, journal: Journal) -> bool:
+        """Times the function in this process, and hands the runs to `runner` if it is slow."""
+        if (quick := journal.read("quick")) is not None:
+            return bool(quick)
+        made, limit = rehearsed.made, QUICK_SECONDS / len(self.conditions.labels)
+        vectorised, least, handed = self.direct.simulator.calling != "scalar", np.inf, 0
+
+        def hand_over() -> int:
+            journal.write("quick", False)
+            journal.write("seconds", least)
+            return len(runner.run([run for run, _ in made]))
+
+        for timing, (seconds, warming) in enumerate(self._successes(made), 1):
+            least = min(least, seconds)
+            certain = seconds > (WARM_UP_SECONDS if warming else PAUSE_SECONDS)
+            if certain or timing == TIMINGS or CLOSE_CALL * least < limit:
+                break
+            if least > WORTH_KEEPING and not (warming or vectorised):
+                handed = hand_over()  # now, in case the process is killed during the next
+        each = self._seconds_in_a_batch() if vectorised and least <= PAUSE_SECONDS else least
+        if quick := bool(each <= limit):
+            self.direct.calls.made += len(made) - handed
+            if handed or CLOSE_CALL * each > limit:
+                journal.write("quick", True)
+        else:
+            hand_over()
+        made.clear()
+        return quick
+
+    def first_run(self) -> tuple[Run, Outcome]:
+        """The first that succeeds."""
+        made: list[tuple[Run, Outcome]] = []
+        next(self._successes(made))
+        self.direct.calls.made += len(made)
+        return made[-1]
+
+    def check_batches(self) -> None:
+        """That a batch gives what single runs give."""
+        direct, conditions, vectors = self.direct, self.conditions, self.vectors
+        batch, last = self._batch(vectors), len(conditions.labels) - 1
+        for vector, position in ((0, 0), (1, last), (-1, (last + 1) // 2)):
+            test, rows = conditions.tests[position], np.flatnonzero(conditions.test == position)
+            outcome = direct.simulator.run(Run(test, direct.parameters.named(vectors[vector])))
+            direct.calls.made += 1
+            if not isinstance(outcome, Success):
+                continue
+            points = conditions.points[1][rows] - conditions.points[1][rows].min()
+            for output, together in zip(direct.outputs, batch[:, vector][:, rows], strict=True):
+                alone = output.modelled(outcome.at(test, output.name))[points]
+                tolerance = 1e-3 * np.abs(alone).max()
+                if np.isfinite(tolerance) and not np.abs(alone - together).max() <= tolerance:
+                    raise InputError(
+                        f"In test {test.label}, {output.name!r} is {alone[0]:g} in a run of its "
+                        f"own but {together[0]:g} among other runs: the function does not treat "
+                        "each element alone, or cannot take arrays.",
+                        'Use calling = "scalar".',
+                        place="simulator.calling",
+                    )
+
+    def _trials(self, made: Sequence[tuple[Run, Outcome]]) -> Iterator[Run]:
+        """Nominal runs for as long as they succeed, then draws from the priors."""
+        tests, named = self.conditions.tests, self.direct.parameters.named
+        for run in self.nominal or [Run(tests[0], named(self.vectors[0]))]:
+            yield run
+            if not isinstance(made[-1][1], Success):
+                break
+        for position, vector in enumerate(self.vectors[1:], 1):
+            yield Run(tests[position % len(tests)], named(vector))
+
+    def _successes(self, made: list[tuple[Run, Outcome]]) -> Iterator[tuple[float, bool]]:
+        """Adds runs to `made`. Of each success: its seconds, and whether it may have warmed up."""
+        simulator = self.direct.simulator
+        for run in self._trials(made):
+            modules, started = len(sys.modules), perf_counter()
+            made.append((run, simulator.run(run)))
+            if isinstance(made[-1][1], Success):
+                compiles = simulator.calling == "jax" and len(made) == 1
+                yield perf_counter() - started, compiles or len(sys.modules) > modules
+        failures = [describe(run, each) for run, each in made if not isinstance(each, Success)]
+        if len(failures) == len(made):
+            raise SimulatorError(f"The first {len(made)} runs all failed.\n{failures[0]}")
+
+    def _seconds_in_a_batch(self) -> float:
+        """For each of its runs."""
+        self._batch(self.vectors[:1])
+        started = perf_counter()
+        self._batch(self.vectors)
+        return (perf_counter() - started) / len(self.vectors) / len(self.conditions.labels)
+
+    def _batch(self, vectors: Floats) -> Floats:
+        """[outputs, vectors, rows]"""
+        try:
+            outputs = self.direct.at(self.conditions)(vectors[:, None])
+        except Exception as error:  # only tracing raises; any other fault is a failed run
+            raise InputError(
+                f"JAX cannot trace the function: {str(error).splitlines()[0]}",
+                'Write it with jax.numpy, or use calling = "scalar".',
+                place="simulator.calling",
+            ) from error
+        return np.array([outputs[output.name].mean for output in self.direct.outputs])
 
 
-def _trial_vectors(direct: DirectPredictor, rng: Generator) -> Floats:
-    parameters = direct.parameters
-    draws = parameters.from_normal(rng.standard_normal((STREAK - 1, len(parameters))))
-    return np.vstack([parameters.nominal, draws])
-
-
-def _timed(direct: DirectPredictor, run: Run) -> tuple[Success | Failure, float]:
-    started = perf_counter()
-    outcome = direct.simulator.run(run)
-    direct.calls.made += 1
-    return outcome, perf_counter() - started
-
-
-def _first_success(
-    direct: DirectPredictor, conditions: Conditions, vectors: Floats
-) -> tuple[Run, float]:
-    tests, failures = conditions.tests, []
-    for position, vector in enumerate(vectors):
-        run = Run(tests[position % len(tests)], direct.parameters.named(vector))
-        outcome, seconds = _timed(direct, run)
-        if isinstance(outcome, Success):
-            return run, seconds
-        failures.append(describe(run, outcome))
-    raise SimulatorError(f"The first {len(vectors)} runs all failed.\n{failures[0]}")
-
-
-def _batch(direct: DirectPredictor, conditions: Conditions, vectors: Floats) -> Floats:
-    """[outputs, vectors, rows]"""
-    try:
-        outputs = direct.at(conditions)(vectors[:, None])
-    except Exception as error:  # only tracing raises; any other fault is a failed run
-        raise InputError(
-            f"JAX cannot trace the function: {str(error).splitlines()[0]}",
-            'Write it with jax.numpy, or use calling = "scalar".',
-            place="simulator.calling",
-        ) from error
-    return np.array([outputs[output.name].mean for output in direct.outputs])
+def _same(first: Run, second: Run) -> bool:
+    return first.test.label == second.test.label and first.parameters == second.parameters

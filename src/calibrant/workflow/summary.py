@@ -13,6 +13,7 @@ from calibrant.model_error.treatment import Treatment
 from calibrant.results.fit import FORMAT, Fit
 from calibrant.samplers.policy import Posterior
 from calibrant.study import Study
+from calibrant.workflow.failures import failure_records
 from calibrant.workflow.supply import Supply
 
 
@@ -56,9 +57,16 @@ def summarise(
         "emulator": {
             supply.source.dataset.qualified(output): checks
             for supply in supplies
-            if supply.emulator
+            if supply.emulated
             for output, checks in supply.emulator.checks.items()
         },
+        "emulator_by_runs": [
+            {"runs": runs, "output": supply.source.dataset.qualified(output), **checks}
+            for supply in supplies
+            for runs, outputs in sorted(supply.accuracy.items())
+            for output, checks in outputs.items()
+        ],
+        "failures": [record for supply in supplies for record in failure_records(supply)],
         "validation": summarise_scores(scored),
         "log_evidence": log_evidence,
         "log_evidence_error": error,

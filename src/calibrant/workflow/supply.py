@@ -1,191 +1,213 @@
 """Makes a predictor of one source's simulator: by calling it directly, or by emulating it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from time import perf_counter
 
-import numpy as np
-
+from calibrant.adaptive.sizes import least_runs
 from calibrant.analysis.findings import failed_runs
-from calibrant.data.conditions import Test
 from calibrant.emulators import Emulator, train
 from calibrant.errors import InputError, SimulatorError, located
-from calibrant.execution import Runner
+from calibrant.execution.keys import case_of
 from calibrant.execution.predictor import RunPredictor
-from calibrant.finding import Finding
-from calibrant.model_error.treatment import Plan
-from calibrant.numerics.arrays import Indices
-from calibrant.parameters import Parameters
 from calibrant.predictor import Predictor
 from calibrant.progress import Progress
 from calibrant.results.fit import Emulation
-from calibrant.runs import Completed, Failure, Outcome, Run, Success
+from calibrant.runs import Completed, Failure, Outcome, Run, Success, timeout_of
 from calibrant.simulators.direct import Calls, DirectPredictor
 from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
 from calibrant.study.source import key
-from calibrant.workflow.probe import check_direct, is_quick
-from calibrant.workflow.training import default_runs, spread_runs
+from calibrant.workflow.journal import Journal
+from calibrant.workflow.probe import Probe, Rehearsed
+from calibrant.workflow.running import runner_for
+from calibrant.workflow.training import nominal_runs, own_parameters, trial_vectors
+
+type Checks = dict[str, dict[str, float | None]]
 
 
 class Supply:
-    """Call `check`, `choose` and `prepare` in turn: the first spends no run, the last most."""
+    """Call `check`, which spends no run, and `choose`; then `make` the emulator's runs, if any."""
 
-    def __init__(self, study: Study, source: Source, runner: Runner | None, progress: Progress):
-        self.study, self.source, self.runner, self.progress = study, source, runner, progress
-        self.parameters = study.parameters.only(source.parameter_names)
+    def __init__(self, study: Study, source: Source, store: Path, progress: Progress):
+        self.study, self.source, self.store, self.progress = study, source, store, progress
+        self.parameters = own_parameters(study, source)
         self.emulated = source.emulator.kind != "none"
-        self.emulator: Emulator | None = None
-        self.runs: list[Completed] = []
-        self._listed: list[tuple[Run, Outcome]] = []
-        self._unusable: list[tuple[Run, Failure]] = []
-        self._direct: DirectPredictor | None = None
-        if isinstance(source.simulator, FunctionSimulator):
-            self._direct = DirectPredictor(
-                source.simulator, self.parameters, source.dataset.outputs
-            )
+        self.runs: list[Completed] = []  # behind the emulator
+        self.rejected: list[tuple[Run, Failure]] = []  # meant for it, but of no use
+        self.accuracy: dict[int, Checks] = {}  # of the emulator, by the number of its runs
+        self.direct: DirectPredictor | None = None
+        self._rehearsed: Rehearsed | None = None
+        self._emulator: Emulator | None = None
+        simulator, settings = source.simulator, source.emulator
+        if isinstance(simulator, FunctionSimulator):
+            self.direct = DirectPredictor(simulator, self.parameters, source.dataset.outputs)
+            # Only a run in a process of its own can be timed out.
+            if not (settings.kind or settings.runs or settings.design or timeout_of(simulator)):
+                simulator = self._rehearsed = Rehearsed(simulator)
+        self.runner = runner_for(study, replace(source, simulator=simulator), store, progress)
 
     def check(self) -> None:
-        source = self.source
-        if source.simulator is None:
-            self._listed = source.listed_runs(self.parameters)
-        elif self._direct:
+        source, conditions = self.source, self.source.dataset.conditions
+        if self.direct:
             with located(self.study.file, key(source.name, "simulator.function")):
-                names = [*source.dataset.conditions.columns, *source.parameter_names]
-                self._direct.simulator.check(names)
-        if (source.emulator.runs or self._least_runs) < self._least_runs:
+                self.direct.simulator.check([*conditions.columns, *source.parameter_names])
+        elif check := getattr(source.simulator, "check", None):
+            with located(self.study.file, key(source.name, "simulator")):
+                check(conditions.tests, self.parameters.names)
+        if not self.emulated and not self.direct:
+            problem = "Only a Python function can be called directly."
+            raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")
+        if (source.emulator.runs or self.least_runs) < self.least_runs:
             problem = f"An emulator of {len(self.parameters)} parameters needs more runs."
-            raise InputError(problem, f"Allow at least {self._least_runs}.", place="emulator.runs")
+            raise InputError(problem, f"Allow at least {self.least_runs}.", place="emulator.runs")
 
     def choose(self) -> None:
         """Settles `emulated`. Unless the study says, a quick function is called directly."""
-        settings, conditions = self.source.emulator, self.source.dataset.conditions
-        if not self._direct:
-            return
-        if not (settings.kind or settings.runs or settings.design):
-            self.emulated = not is_quick(self._direct, conditions, self.study.rng("probe"))
-        if not self.emulated:
-            check_direct(self._direct, conditions, self.study.rng("probe"))
+        if self._rehearsed and self.runner:
+            self.emulated = not self.probe.is_quick(self.runner, self._rehearsed, self.journal)
+        if self.direct and not self.emulated:
+            self.probe.first_run()
+            if self.direct.simulator.calling != "scalar":
+                self.probe.check_batches()
 
-    def prepare(self, parameters: Parameters, plan: Plan) -> None:
-        """`parameters` are the study's, with their priors cut to what the emulators cover."""
-        self.parameters = parameters.only(self.source.parameter_names)
-        if not self.emulated:
-            self._say("Calling the simulator directly.")
-            return
-        if self.runner:
-            runs = self._design(plan)
-            self._listed = list(zip(runs, self.runner.run(runs), strict=True))
-        self._train(self._listed)
+    def make(self, runs: Sequence[Run]) -> None:
+        """Adds these runs to the emulator's."""
+        self.take(list(zip(runs, self.timed(runs), strict=True)))
+
+    def take(self, outcomes: Sequence[tuple[Run, Outcome]]) -> None:
+        for run, outcome in outcomes:
+            if isinstance(outcome, Failure):
+                self.rejected.append((run, outcome))
+            elif failure := self._why_unusable(outcome):
+                self.rejected.append((run, failure))
+            else:
+                self.runs.append((run, outcome))
+                self._emulator = None
+
+    def timed(self, runs: Sequence[Run]) -> list[Outcome]:
+        """Makes the runs, and notes how long one takes if that is not yet known."""
+        assert self.runner is not None
+        before, started = self.runner.tally.new, perf_counter()
+        outcomes = self.runner.run(runs)
+        if (new := self.runner.tally.new - before) and self.journal.read("seconds") is None:
+            rounds = -(-new // self.runner.workers)
+            self.journal.write("seconds", (perf_counter() - started) / rounds)
+        return outcomes
+
+    def stored(self) -> list[Run]:
+        """Every stored success at its tests."""
+        previous = self.runner.previous(self.source.dataset.conditions.tests) if self.runner else []
+        return [run for run, outcome in previous if not self._why_unusable(outcome)]
+
+    def say(self, message: str) -> None:
+        self.progress.say(f"{self.source.name}: {message}" if self.source.name else message)
+
+    @cached_property
+    def identity(self) -> list[str] | None:
+        """Changes with the simulator or its tests. None if its runs cannot be stored."""
+        if (simulator := self.source.simulator) is None:
+            return None
+        cases = [case_of(simulator, test) for test in self.source.dataset.conditions.tests]
+        return [case.hash for case in cases] if all(case.storable for case in cases) else None
+
+    @cached_property
+    def journal(self) -> Journal:
+        """Of what is known of the simulator itself, whatever the study asks of it."""
+        calling = self.direct and self.direct.simulator.calling
+        return Journal.about(self.store if self.identity else None, self.identity, calling)
+
+    @cached_property
+    def probe(self) -> Probe:
+        assert self.direct is not None
+        study, source = self.study, self.source
+        trials = trial_vectors(study, source), nominal_runs(study, source)
+        return Probe(self.direct, source.dataset.conditions, *trials)
+
+    @property
+    def least_runs(self) -> int:
+        return least_runs(len(self.parameters))
+
+    @property
+    def emulator(self) -> Emulator:
+        """Of the runs so far. It does not depend on the emulators before it."""
+        if self._emulator is None:
+            self.progress.start("Training the emulator")
+            self.require_runs()
+            self._emulator = self.trained_on(self.runs)
+            self.accuracy[len(self.runs)] = self._emulator.checks
+        return self._emulator
+
+    def trained_on(self, runs: Sequence[Completed]) -> Emulator:
+        settings, rng = self.source.emulator, self.study.rng(f"emulator {self.source.name}")
+        outputs = self.source.dataset.outputs
+        return train(settings.family, runs, self.parameters, outputs, rng, order=settings.order)
 
     @property
     def predictor(self) -> Predictor:
-        return (
-            self.source.taking(self.emulator, self.study.parameters) if self.emulator else self.real
-        )
+        if not self.emulated:
+            return self.real
+        return self.source.taking(self.emulator, self.study.parameters)
 
     @property
     def real(self) -> Predictor:
         """The simulator itself, where we can run it."""
-        predictor: Predictor | None = self.emulator
-        if self._direct and not self.emulated:
-            predictor = self._direct
+        predictor: Predictor
+        if self.direct and not self.emulated:
+            predictor = self.direct
         elif self.runner:
             predictor = RunPredictor(self.runner, self.parameters, self.source.dataset.outputs)
-        assert predictor is not None
+        else:
+            predictor = self.emulator
         return self.source.taking(predictor, self.study.parameters)
 
     @property
-    def emulation(self) -> Emulation | None:
-        if self.emulator is None:
-            return None
+    def emulation(self) -> Emulation:
         return Emulation(self.source.emulator.family, self.runs, self.emulator.state())
 
     @property
     def counts(self) -> dict[str, int]:
         calls, failed = self._calls, len(self._stored_failures)
         if self.runner is None:
-            return {"new": 0, "reused": len(self._listed), "failed": failed}
+            return {"new": 0, "reused": len(self.runs) + failed, "failed": failed}
         tally = self.runner.tally
-        return {
-            "new": tally.new + calls.made,
-            "reused": tally.reused,
-            "failed": failed + calls.failed,
-        }
+        new, failed = tally.new + calls.made, failed + calls.failed
+        return {"new": new, "reused": tally.reused, "failed": failed}
 
     def failures(self) -> list[tuple[Run, Failure]]:
         """Every failed run that was stored, and some of those made in the process."""
-        examples = self._calls.examples
-        if not (examples and self._direct):
+        if self.emulated or not self.direct:
             return self._stored_failures
-        outcome = self._direct.simulator.run(examples[0])
-        failure = outcome if isinstance(outcome, Failure) else self._why_unusable(outcome)
-        return [(run, failure or Failure("It gave no finite output.")) for run in examples]
-
-    def findings(self) -> Iterator[Finding]:
-        counts, subject = self.counts, self.source.name or "simulator"
-        total = counts["new"] + counts["reused"]
-        return failed_runs(subject, counts["failed"], total, self.failures(), self.parameters)
+        failures = []
+        for run in self._calls.examples:
+            outcome = self.direct.simulator.run(run)
+            failure = outcome if isinstance(outcome, Failure) else self._why_unusable(outcome)
+            failures.append((run, failure or Failure("It gave no finite output.")))
+        return failures
 
     @property
     def _calls(self) -> Calls:
-        return self._direct.calls if self._direct else Calls()
+        return self.direct.calls if self.direct else Calls()
 
     @property
     def _stored_failures(self) -> list[tuple[Run, Failure]]:
-        if self.runner:
-            return [*self.runner.tally.failures, *self._unusable]
-        listed = [(run, outcome) for run, outcome in self._listed if isinstance(outcome, Failure)]
-        return [*listed, *self._unusable]
+        made = list(self.runner.tally.failures) if self.runner else []
+        known = {id(failure) for _, failure in made}
+        return made + [pair for pair in self.rejected if id(pair[1]) not in known]
 
-    @property
-    def _least_runs(self) -> int:
-        return 2 * len(self.parameters) + 3
-
-    def _tests(self, positions: Indices) -> list[Test]:
-        within = self.study.data.tests_within(self.source.name, positions)
-        return [self.source.dataset.conditions.tests[position] for position in within]
-
-    def _design(self, plan: Plan) -> list[Run]:
-        study, conditions = self.study, self.source.dataset.conditions
-        calibrating = self._tests(study.training[plan.calibration])
-        held_out = self._tests(study.holdout)
-        count = self.source.emulator.runs or default_runs(self.parameters, len(conditions.inputs))
-        rng = study.rng(f"design {self.source.name}")
-        runs = spread_runs(calibrating, self.parameters, count, rng)
-        extra = -(-count * len(held_out) // max(len(calibrating), len(held_out), 1))
-        runs += spread_runs(held_out, self.parameters, extra, rng)
-        for test in self._tests(np.delete(study.training, plan.calibration)):
-            for theta in plan.runs_elsewhere:
-                own = theta[self.source.positions(study.parameters)]
-                runs.append(Run(test, self.parameters.named(own)))
-        others = f", and {len(runs) - count} more at the other tests" if len(runs) > count else ""
-        self._say(f"Emulating the simulator from {count} runs{others}.")
-        return runs
-
-    def _train(self, outcomes: Sequence[tuple[Run, Outcome]]) -> None:
-        for run, outcome in outcomes:
-            if isinstance(outcome, Success):
-                if failure := self._why_unusable(outcome):
-                    self._unusable.append((run, failure))
-                else:
-                    self.runs.append((run, outcome))
-        if len(self.runs) < self._least_runs:
-            error = SimulatorError if self.runner else InputError
-            raise error(
-                f"Only {len(self.runs)} runs are usable; the emulator needs {self._least_runs}.",
-                " ".join(finding.message for finding in self.findings()) or "Add runs.",
+    def require_runs(self) -> None:
+        if len(self.runs) < self.least_runs:
+            count, total = len(self.rejected), len(self.rejected) + len(self.runs)
+            found = failed_runs("", count, total, self.rejected, self.parameters)
+            raise (SimulatorError if self.runner else InputError)(
+                f"Only {len(self.runs)} runs are usable; the emulator needs {self.least_runs}.",
+                " ".join(finding.message for finding in found) or "Add runs.",
             )
-        self.progress.start("Training the emulator")
-        settings, rng = self.source.emulator, self.study.rng(f"emulator {self.source.name}")
-        kind, outputs = settings.family, self.source.dataset.outputs
-        self.emulator = train(kind, self.runs, self.parameters, outputs, rng, order=settings.order)
-        for note in self.emulator.notes:
-            self._say(note)
 
     def _why_unusable(self, success: Success) -> Failure | None:
         for output in self.source.dataset.outputs:
             if output.log and success.values[output.name].min() <= 0:
                 return Failure(f"The output {output.name!r} is not positive, so it has no log.")
         return None
-
-    def _say(self, message: str) -> None:
-        self.progress.say(f"{self.source.name}: {message}" if self.source.name else message)

@@ -1,0 +1,159 @@
+"""The emulator's error in the log likelihood at some anchors, and the runs that best remove it.
+
+To first order that error is a linear function of the emulator's Gaussian processes. So its
+covariance, and what any further run would leave of it, are known before the run is made.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calibrant.data.dataset import Dataset
+from calibrant.emulators import Emulator, GaussianProcess, PolynomialChaos
+from calibrant.emulators.kernel import correlation
+from calibrant.numerics.arrays import Floats, Indices, end_to_end
+
+LEAST_NUGGET = 1e-10  # a variance below it is round-off
+
+
+@dataclass(frozen=True)
+class Term:
+    """One process's part: its value at each test, weighted, and summed at each anchor."""
+
+    process: GaussianProcess
+    inputs: Floats  # [tests, axes]
+    unit: Floats  # [anchors, parameters]
+    weights: Floats  # [anchors, tests]
+
+    @cached_property
+    def _placed(self) -> tuple[Floats, Floats]:
+        return self.place(np.arange(len(self.inputs)), self.unit)
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        return self.weights * self.process.sample.scale * self.process.posterior.amplitude
+
+    @cached_property
+    def _centres(self) -> tuple[Floats, Floats]:
+        posterior = self.process.posterior
+        return posterior.kernel.place(posterior.centres[: len(posterior.whiten)])
+
+    @cached_property
+    def _white(self) -> Floats:
+        return self._prior_with(self._centres) @ self.process.posterior.whiten.T
+
+    def place(self, tests: Indices, unit: Floats) -> tuple[Floats, Floats]:
+        sample, kernel = self.process.sample, self.process.kernel
+        inputs = kernel.place_inputs(sample.unit_inputs(self.inputs))
+        return inputs[tests], kernel.place_parameters(sample.unit_parameters(unit))
+
+    def covariance(self) -> Floats:
+        """[anchors, anchors]"""
+        inputs, theta = self._placed
+        prior = self._scaled @ correlation(inputs, inputs) @ self._scaled.T
+        covariance: Floats = prior * correlation(theta, theta) - self._white @ self._white.T
+        return covariance
+
+    def with_points(self, placed: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        """Its covariance [anchors, points] with the process there, and the whitened kernel."""
+        white = self.process.posterior.whiten @ _kernel(self._centres, placed)
+        return self._prior_with(placed) - self._white @ white, white
+
+    def _prior_with(self, placed: tuple[Floats, Floats]) -> Floats:
+        inputs, theta = self._placed
+        prior: Floats = self._scaled @ correlation(inputs, placed[0])
+        return prior * correlation(theta, placed[1])
+
+
+@dataclass(frozen=True)
+class LikelihoodError:
+    terms: tuple[Term, ...]
+    # [anchors]: where a polynomial is known to stray from the process that vouches for it.
+    gap: Floats
+
+    @classmethod
+    def of(
+        cls, emulator: Emulator, dataset: Dataset, theta: Floats, pull: Floats
+    ) -> LikelihoodError:
+        """`theta` [anchors, parameters] and `pull` [anchors, cells] are the data set's own."""
+        placed, unit = emulator.layout.place(dataset.conditions), emulator.parameters.to_unit(theta)
+        terms, gap = [], np.zeros(len(theta))
+        spans = end_to_end(map(len, dataset.series))
+        for series, cells in zip(dataset.series, spans, strict=True):
+            output, test = emulator.outputs[series.output.name], dataset.conditions.test
+            for component, model in enumerate(output.models):
+                by_row, weights = pull[:, cells], np.zeros((len(theta), len(placed.inputs)))
+                if curves := output.curves:
+                    position = placed.position[series.rows]
+                    by_row = by_row * np.interp(position, curves.grid, curves.modes[component])
+                np.add.at(weights.T, test[series.rows], by_row.T)
+                if isinstance(model, PolynomialChaos):
+                    weights *= model.shrink
+                    own, seen = (
+                        each.at(placed.inputs)(unit[:, None], "none").mean
+                        for each in (model, model.witness)
+                    )
+                    gap += np.vecdot(weights, own - seen)
+                    model = model.witness
+                terms.append(Term(model, placed.inputs, unit, weights))
+        return cls(tuple(terms), gap)
+
+    def covariance(self) -> Floats:
+        """[anchors, anchors]"""
+        return sum((term.covariance() for term in self.terms), np.outer(self.gap, self.gap))
+
+    @property
+    def size(self) -> int:
+        """The numbers that each candidate takes in `best_runs`."""
+        return sum(len(term.process.posterior.whiten) + len(term.unit) for term in self.terms)
+
+    def best_runs(
+        self, contrasts: Floats, tests: Indices, unit: Floats, chance: Floats
+    ) -> Iterator[tuple[int, float]]:
+        """Candidates, each the best given those before it, with the variance that it removes.
+
+        The variance is summed over `contrasts` [any, anchors] of the error. A candidate is a test
+        and a row of `unit`, and has this `chance` of succeeding.
+        """
+        views = [_View(term, contrasts, tests, unit) for term in self.terms]
+        worth = chance.copy()
+        for _ in range(len(tests)):
+            gains = sum((view.gains() for view in views), np.zeros(len(tests)))
+            pick = int(np.argmax(np.where(worth >= 0, gains * worth, -1)))
+            yield pick, float(gains[pick])
+            worth[(tests == tests[pick]) & (unit == unit[pick]).all(axis=1)] = -1
+            if worth.max() < 0:
+                return
+            for view in views:
+                view.observe(pick)
+
+
+class _View:
+    """One process at the candidates, conditioned on those picked so far."""
+
+    def __init__(self, term: Term, contrasts: Floats, tests: Indices, unit: Floats) -> None:
+        self._placed = term.place(tests, unit)
+        cross, self._white = term.with_points(self._placed)
+        self._cross = contrasts @ cross
+        self._variance = 1 - np.einsum("ij,ij->j", self._white, self._white)
+        self._nugget = max(term.process.kernel.nugget, LEAST_NUGGET)
+
+    def gains(self) -> Floats:
+        gains: Floats = np.einsum("ij,ij->j", self._cross, self._cross)
+        return gains / (np.maximum(self._variance, 0) + self._nugget)
+
+    def observe(self, pick: int) -> None:
+        inputs, theta = self._placed
+        sd = np.sqrt(max(self._variance[pick], 0) + self._nugget)
+        prior = _kernel((inputs[[pick]], theta[[pick]]), self._placed)[0]
+        column = (prior - self._white[:, pick] @ self._white) / sd
+        self._cross -= np.outer(self._cross[:, pick] / sd, column)
+        self._variance -= column**2
+        self._white = np.vstack([self._white, column])
+
+
+def _kernel(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> Floats:
+    matrix: Floats = correlation(first[0], second[0]) * correlation(first[1], second[1])
+    return matrix

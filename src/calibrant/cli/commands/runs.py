@@ -1,0 +1,46 @@
+"""Before a study is run: what it will cost, and which runs to make elsewhere."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from calibrant.cli.arguments import Out, StudyFile, app
+
+
+@app.command()
+def check(study_file: StudyFile, out: Out = None) -> None:
+    """Read everything, make one nominal run and estimate the cost."""
+    from calibrant.cli.progress import terminal_progress
+    from calibrant.study import Study
+    from calibrant.workflow import cost
+    from calibrant.workflow.running import store_beside
+
+    study = Study.from_file(study_file)
+    with terminal_progress() as progress:
+        cost.check(study, store_beside(out or study_file.parent / "results"), progress)
+        progress.say("The study is ready to run.")
+
+
+@app.command()
+def design(
+    study_file: StudyFile,
+    count: Annotated[
+        int | None, typer.Option("-n", metavar="N", help="How many runs. Default: emulator.runs.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    out: Out = None,
+) -> None:
+    """List runs to make elsewhere, as CSV on standard output."""
+    from contextlib import redirect_stdout
+
+    from calibrant.cli.progress import terminal_progress
+    from calibrant.formats.csv_writer import write_csv
+    from calibrant.study import Study
+    from calibrant.workflow import listing
+    from calibrant.workflow.running import store_beside
+
+    study, store = Study.from_file(study_file), store_beside(out or study_file.parent / "results")
+    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+        columns = listing.design(study, count, dataset=dataset, store=store, progress=progress)
+    write_csv(sys.stdout, columns)
