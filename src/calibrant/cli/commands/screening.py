@@ -1,0 +1,40 @@
+"""Which parameters are worth calibrating."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from calibrant.cli.arguments import StudyFile, app
+
+
+@app.command()
+def screen(
+    study_file: StudyFile,
+    method: Annotated[
+        Literal["local", "morris", "sobol"] | None,
+        typer.Option(help="Default: sobol if runs are quick, else morris."),
+    ] = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most runs to make.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Share stored runs with `run --out DIR`."),
+    ] = None,
+) -> None:
+    """Rank the parameters and say which to keep, as CSV on standard output."""
+    from contextlib import redirect_stdout
+
+    from calibrant.cli.progress import terminal_progress
+    from calibrant.formats.csv_writer import write_csv
+    from calibrant.study import Study
+    from calibrant.workflow import screening
+    from calibrant.workflow.running import store_beside
+
+    study, store = Study.from_file(study_file), out and store_beside(out)
+    # Whatever the simulator prints is not part of the table.
+    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+        rows = screening.screen(study, method=method, runs=runs, store=store, progress=progress)
+    write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})
