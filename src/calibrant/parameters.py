@@ -140,16 +140,21 @@ class Discrete:
 
 @dataclass(frozen=True)
 class Exponential:
-    """The prior of an amplitude or a noise level: it shrinks towards zero."""
+    """The prior of a noise level or an amplitude: it shrinks towards zero.
 
-    mean: float
+    With `squared`, the value's root is exponential, which puts more mass near zero and more in
+    the tail. Its density is then that of the root, since the value's own has no maximum.
+    """
+
+    scale: float
+    squared: bool = False
     low, high, log = 0.0, inf, False
 
     def from_normal(self, z: Array) -> Array:
-        return -self.mean * special(z).log_ndtr(-z)
+        return self.scale * (-special(z).log_ndtr(-z)) ** (2 if self.squared else 1)
 
     def log_density(self, value: Array) -> Array:
-        return -value / self.mean - log(self.mean)
+        return -((value / self.scale) ** (0.5 if self.squared else 1)) - log(self.scale)
 
 
 type Prior = Continuous | Discrete

@@ -37,7 +37,7 @@ class Discrepancy:
     """
 
     name: str
-    scale: float  # the mean of each amplitude's prior
+    scale: float  # of each amplitude's prior
     features: Features
     places: Places
     test: Indices
@@ -71,10 +71,12 @@ class Discrepancy:
             return Unknown(f"{self.name}.{name}", prior)
 
         names = self.features.names
-        unknowns = [Unknown(f"{self.name}.amplitude", Exponential(self.scale))]
+        # A plain exponential keeps an error alive that is not there, and triples the intervals.
+        amplitude = Exponential(self.scale, squared=True)
+        unknowns = [Unknown(f"{self.name}.amplitude", amplitude)]
         unknowns += [length(f"length.{name}", len(names)) for name in names]
         if self.has_test_error:
-            unknowns.append(Unknown(f"{self.name}.test_amplitude", Exponential(self.scale)))
+            unknowns.append(Unknown(f"{self.name}.test_amplitude", amplitude))
             unknowns += [] if self.along_axis is None else [length("test_length", 1)]
         return tuple(unknowns)
 
@@ -106,7 +108,7 @@ class Discrepancy:
         )
         if self.has_test_error:
             own = settings[:, 1 + len(self.features.names) :]
-            shape = 1.0 if self.along_axis is None else matern(own[:, 1:] ** -2 * pairs.along_gaps)
+            shape = 1.0 if self.along_axis is None else matern(own[:, 1:2] ** -2 * pairs.along_gaps)
             within = values[:, : pairs.within] + own[:, :1] ** 2 * shape
             values = xp.concatenate([within, values[:, pairs.within :]], axis=1)
         return xp.take(values, pairs.position, axis=1, mode="clip")

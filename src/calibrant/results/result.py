@@ -23,7 +23,7 @@ from calibrant.results.prediction import predict
 from calibrant.simulators.direct import DirectPredictor
 from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
-from calibrant.study.source import as_table
+from calibrant.study.data import as_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame

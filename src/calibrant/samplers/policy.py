@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil, sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -16,9 +17,14 @@ from calibrant.samplers.search import Region, search
 from calibrant.samplers.walkers import Walkers
 from calibrant.target import Target
 
+if TYPE_CHECKING:
+    from calibrant.samplers.gradient import GradientWalkers
+
 CHAINS = 4
+WIDEST_WITHOUT_GRADIENTS = 30  # unknowns
 RHAT_LIMIT = 1.01
 BUDGET_PER_EFFECTIVE_DRAW = 500
+DRAWS_PER_TRAJECTORY = 10  # what one move by gradients takes of the budget
 BURN_IN = 8  # sweeps
 
 
@@ -54,6 +60,8 @@ class Posterior:
         return self.mixed and self.confirmed
 
     def evidence(self, target: Target, rng: Generator) -> Evidence:
+        if not self.proposals:
+            return Evidence(np.nan, np.nan)
         worth = float(np.clip(np.nanmin(self.ess, initial=np.inf), 1, self.log_posterior.size))
         with np.errstate(all="ignore"):
             return bridge(
@@ -69,6 +77,8 @@ def sample(
     start: Region | Floats | None = None,
 ) -> Posterior:
     """`start` is a region to take the place of the search, or a point for it to try as well."""
+    if target.traceable and target.size > WIDEST_WITHOUT_GRADIENTS:
+        return _sample_by_gradients(target, goal, rng, progress, start)
     wanted = min(np.clip(goal.ess // 32, 16, 128), target.batch_limit, goal.budget // 16)
     count = CHAINS * max(int(wanted) // CHAINS, 1)
     with np.errstate(all="ignore"):
@@ -85,10 +95,33 @@ def sample(
     return Posterior(chains, log_posterior, stretch.rhat, stretch.ess, mixed, proposals, confirmed)
 
 
+def _sample_by_gradients(
+    target: Target, goal: Goal, rng: Generator, progress: Progress, start: Region | Floats | None
+) -> Posterior:
+    from calibrant.samplers.gradient import GradientWalkers
+
+    walkers = GradientWalkers(target, CHAINS)
+    stretch, budget = _Stretch(walkers, goal), max(goal.budget // CHAINS // DRAWS_PER_TRAJECTORY, 8)
+
+    def report(_: int) -> None:
+        progress.update(min(int(stretch.least_ess), goal.ess), "effective draws")
+
+    with np.errstate(all="ignore"):
+        walkers.warm_up(start, rng, progress)
+        progress.start("Sampling", goal.ess)
+        more = max(goal.ess // CHAINS, 8)
+        while stretch.shortfall > 1 and stretch.sweeps < budget:
+            stretch.extend(min(more, budget - stretch.sweeps), rng, report)
+            stretch.diagnose()
+            more = ceil(stretch.sweeps * np.clip(stretch.shortfall - 1, 0.15, 0.5))
+    figures = stretch.rhat, stretch.ess, stretch.shortfall <= 1
+    return Posterior(*stretch.chains(), *figures, walkers.proposals, walkers.confirmed)
+
+
 class _Stretch:
     """Sweeps made with the moves held fixed. Only the last stretch is kept."""
 
-    def __init__(self, walkers: Walkers, goal: Goal) -> None:
+    def __init__(self, walkers: Walkers | GradientWalkers, goal: Goal) -> None:
         self.walkers, self.goal = walkers, goal
         self.points: list[Floats] = []
         self.heights: list[Floats] = []
@@ -105,7 +138,7 @@ class _Stretch:
                 self.points.append(self.walkers.points.copy())
                 self.heights.append(self.walkers.log_posterior)
             kept = len(self.points) * len(self.walkers.points)
-            if kept > 5 * max(self.goal.ess, 1000) and len(self.points) % 2 == 0:
+            if kept > 3 * max(self.goal.ess, 1000) and len(self.points) % 2 == 0:
                 self.points, self.heights = self.points[1::2], self.heights[1::2]
                 self._thinning *= 2
 
@@ -154,7 +187,7 @@ def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _
                 return stretch
             # Starting afresh costs all the draws so far, so it must promise a real gain.
             room = min(mover.acceptance for mover in walkers.movers) < 0.5
-            slow = stretch.shortfall > 3 and (room or efficiency < 0.1 * count)
+            slow = stretch.shortfall > 6 and (room or efficiency < 0.1 * count)
             if slow and budget - spent > 4 * stretch.sweeps:
                 break
             # R-hat is too noisy to plan by, so it asks for modest extensions only.

@@ -10,7 +10,7 @@ from calibrant.target import Batched, Target, log_prior
 
 STRIDES = np.array([1.0, 0.6, 0.25, 0.08, 0.02])  # one is an independent draw
 # Local moves free a walker from a point that the mixture underrates; independent ones change mode.
-LEAST_ODDS = np.array([0.1, 0.04, 0.04, 0.01, 0.01])
+LEAST_ODDS = np.array([0.1, 0.05, 0.02, 0.005, 0.005])
 
 
 class Mover:
@@ -19,7 +19,7 @@ class Mover:
     def __init__(self, block: slice, found: Mixture) -> None:
         self.block = block
         self.found = self.fitted = self.mixture = found
-        self.odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([0.7, 0.2, 0.1, 0, 0])
+        self.odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([0.9, 0.1, 0, 0, 0])
         self._tried, self._accepted = np.zeros(len(STRIDES)), np.zeros(len(STRIDES))
 
     def propose(self, points: Floats, rng: Generator) -> tuple[Floats, Floats, Indices]:

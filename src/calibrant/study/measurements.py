@@ -13,7 +13,8 @@ from calibrant.data.noise import Noise
 from calibrant.data.outputs import Output
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Floats, Indices, Mask
-from calibrant.study.sections import DataSection, SourceSection
+from calibrant.study.data import DataSection
+from calibrant.study.sections import SourceSection
 
 
 def columns_named(section: SourceSection, tags: Sequence[str]) -> dict[str, str]:

@@ -1,8 +1,7 @@
 """The tables of a study file, but for the priors and the simulator."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
@@ -10,43 +9,15 @@ from calibrant.data.noise import Noise
 from calibrant.errors import suggest
 from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
-from calibrant.settings import Count, Positive, Section, refuse
+from calibrant.settings import Count, Section, refuse
+from calibrant.study.data import DataSection
+from calibrant.study.execution import ExecutionSection
 from calibrant.study.priors import Correlation, ParameterSection
 from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import SimulatorSection
 
 MOST_RUNS = 100_000
 MOST_ESS = 1_000_000
-
-
-class DataSection(Section):
-    file: Path | None = None
-    table: Annotated[Any, Field(exclude=True)] = None  # a DataFrame, from Python
-    sheet: str | None = None
-    inputs: tuple[str, ...] = ()
-    test: str | None = None
-    along: str | None = None
-    forcing: tuple[str, ...] = ()
-    input_sd: dict[str, Positive | str] = Field(default_factory=dict)
-
-    # The keys that say what the columns mean, as opposed to where and how they are stored.
-    MEANING: ClassVar = ("inputs", "test", "along", "forcing", "input_sd")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.file is None and self.table is None:
-            raise refuse('Name the measurements, as in file = "measurements.csv".', "file")
-        self.exactly_one("file", "table")
-        if self.forcing and not self.along:
-            raise refuse("Inputs that vary along a test need `along`. Name that column.", "forcing")
-        for name in self.input_sd:
-            if name not in self.inputs:
-                raise refuse(f"{name!r} is not an input. {suggest(name, self.inputs)}", "input_sd")
-        return self
-
-    @property
-    def profile(self) -> tuple[str, ...]:
-        return (self.along, *self.forcing) if self.along else ()
 
 
 class OutputSection(Section):
@@ -125,6 +96,7 @@ class Settings(Section):
     outputs: dict[str, OutputSection] | None = None
     simulator: SimulatorSection | None = None
     datasets: dict[str, SourceSection] = Field(default_factory=dict)
+    execution: ExecutionSection = ExecutionSection.model_construct()
     screening: ScreeningSection | None = None
     emulator: EmulatorSection = EmulatorSection.model_construct()
     model_error: SerializeAsAny[Method] | None = None

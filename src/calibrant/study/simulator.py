@@ -40,7 +40,9 @@ class SimulatorSection(Section):
             else "python:object"
         )
 
-    def build(self, folder: Path, outputs: Sequence[str]) -> Simulator | None:
+    def build(
+        self, folder: Path, outputs: Sequence[str], parameters: Sequence[str]
+    ) -> Simulator | None:
         """None for a table of runs, which we cannot add to. No code of the user's runs here."""
         if self.function is None:
             return None

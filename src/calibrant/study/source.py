@@ -3,19 +3,20 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from calibrant.data.dataset import Dataset
 from calibrant.errors import InputError, located, suggest
-from calibrant.formats.table import Table, read_table
+from calibrant.formats.table import Table
 from calibrant.model_error.treatment import Method
 from calibrant.numerics.arrays import Indices
 from calibrant.parameters import Parameters
 from calibrant.predictor import Predictor, Selecting
 from calibrant.runs import Outcome, Run, Simulator
 from calibrant.simulators.table import check_coverage, columns_needed, read_runs
+from calibrant.study.data import as_table
 from calibrant.study.measurements import columns_named, read_dataset
 from calibrant.study.sections import EmulatorSection, SourceSection
 
@@ -38,10 +39,10 @@ class Source:
         taken = everyone if section.parameters is None else section.parameters
         _check_names(name, section, everyone, [*taken])
         data, wanted = section.data, list(columns_named(section, tags))
-        given = data.table if data.file is None else data.file
-        table = as_table(given, folder, wanted, key(name, "data.table"), data.sheet)
+        observed = [output for output, each in section.outputs.items() if each.observed]
+        table = data.read(folder, wanted, observed, key(name, "data.table"))
         with located(None, key(name, "simulator")):
-            simulator = section.simulator.build(folder, list(section.outputs))
+            simulator = section.simulator.build(folder, list(section.outputs), list(taken))
         dataset = read_dataset(name, table, section, tags)
         return cls(name, section, folder, table, dataset, tuple(taken), simulator)
 
@@ -82,15 +83,6 @@ class Source:
         table = as_table(self.section.simulator.runs, self.folder, wanted, place)
         check_coverage(table, self.dataset, parameters)
         return read_runs(table, self.dataset, parameters)
-
-
-def as_table(
-    given: Any, folder: Path, wanted: list[str], name: str, sheet: str | None = None
-) -> Table:
-    """From a path, or from a DataFrame, which messages then call `name`."""
-    if isinstance(given, str | Path):
-        return read_table(folder / given, wanted, sheet)
-    return given if isinstance(given, Table) else Table.from_columns(given, name)
 
 
 def key(source: str, inner: str) -> str:

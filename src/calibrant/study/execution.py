@@ -1,0 +1,7 @@
+"""The `[execution]` table."""
+
+from calibrant.settings import Section
+
+
+class ExecutionSection(Section):
+    pass
