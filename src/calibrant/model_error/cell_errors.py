@@ -1,4 +1,4 @@
-"""Errors that are independent but for a few that a test's cells share, at a cost linear in cells."""
+"""Errors that are independent but for a few that a test's cells share, at linear cost."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -12,7 +12,7 @@ from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
 from calibrant.errors import SimulatorError, suggest
-from calibrant.formats.cells import spell, unguard_formula
+from calibrant.formats.cells import fold, spell, unguard_formula
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.hierarchical.treatment import Hierarchical
@@ -106,16 +106,22 @@ def _cells(table: Table, column: str) -> list[str]:
 def _conditions(source: Source, table: Table, groups: dict[str, Column]) -> Conditions:
     inputs = {}
     for name, known in source.dataset.conditions.inputs.items():
-        inputs[name] = np.array(table.texts(name)) if is_category(known) else table.numbers(name)
-        if is_category(known) and (new := ~np.isin(inputs[name], known)).any():
-            row = int(new.argmax())
-            level = str(inputs[name][row])
-            raise table.error(row, name, f"No test has {level!r}.", suggest(level, known.tolist()))
+        inputs[name] = _levels(table, name, known) if is_category(known) else table.numbers(name)
     data = source.section.data
     # Only histories need their labels; without one, equal inputs make a test.
     labelled = data.test and data.forcing and table.has(data.test)
     data = data if labelled else data.model_copy(update={"test": None})
     return read_conditions(table, data, inputs, apart=list(groups.values()))
+
+
+def _levels(table: Table, name: str, known: Column) -> Column:
+    """A category's column, spelt as in the data."""
+    levels, texts = dict.fromkeys(known.tolist()), table.texts(name)
+    folded = {fold(level): level for level in levels}
+    for row, text in enumerate(texts):
+        if text not in levels and fold(text) not in folded:
+            raise table.error(row, name, f"No test has {text!r}.", suggest(text, levels))
+    return np.array([text if text in levels else folded[fold(text)] for text in texts])
 
 
 def _whole_tests(conditions: Conditions, size: int) -> Iterator[Indices]:

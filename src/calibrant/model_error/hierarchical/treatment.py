@@ -201,7 +201,7 @@ class Hierarchical(Treatment):
         return in_chunks(evaluate, values, WORKING_NUMBERS // (len(rule) * len(query.data.values)))
 
     def _shares(self, values: Floats) -> dict[str, dict[str, float]]:
-        """Per output, over the tests: the variance from each spread alone, as a share of the sum."""
+        """Per output, over the tests: the variance from each spread alone, as a share."""
         data = Campaign(
             tuple(each.unmeasured(each.conditions) for each in self.problem.data.datasets)
         )

@@ -6,10 +6,12 @@ if its error, less a linear trend that is added back, is too small to move the p
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.random import Generator
 
+from calibrant.errors import SimulatorError
 from calibrant.model_error.hierarchical.integral import Rule
 from calibrant.model_error.hierarchical.likelihood import Likelihood, trend
 from calibrant.numerics.arrays import Floats
@@ -92,31 +94,36 @@ def _cheapest(likelihood: Likelihood, values: Floats) -> Likelihood:
         if order <= reference.order
     }
     for rule in sorted(rules, key=lambda each: (each.runs(size), each)):
-        errors = (
-            exact - likelihood.by_group(values, rule) if rule != reference else np.zeros_like(exact)
-        )
-        # No trend is a fit with fewer terms, and is safer outside the pilot's range.
-        for used in (1, terms.shape[1]):
-            solver = np.linalg.pinv(terms[:, :used])
-            leverage = np.vecdot(terms[:, :used], solver.T)
-            left = errors.sum(axis=1) - terms[:, :used] @ solver @ errors.sum(axis=1)
-            if np.sqrt(np.mean((left / np.maximum(1 - leverage, 1e-3)) ** 2)) <= TOLERANCE / (
-                1 + (used == 1)
-            ):
+        errors = exact - (exact if rule == reference else likelihood.by_group(values, rule))
+        # A constant is safer outside the pilot's range. What a trend leaves hardly moves a mean.
+        for used, allowed in ((1, TOLERANCE / 2), (terms.shape[1], 2 * TOLERANCE)):
+            correction, left = _regress(terms[:, :used], errors)
+            if left <= allowed:
                 return likelihood.changed(
                     rule=np.array(rule, float),
                     reference=np.array(reference, float),
                     doubt=np.array([doubt]),
                     range=limits,
-                    correction=np.pad(solver @ errors, ((0, terms.shape[1] - used), (0, 0))),
+                    correction=np.pad(correction, ((0, terms.shape[1] - used), (0, 0))),
                 )
-    raise AssertionError("The reference agrees with itself.")
+    raise SimulatorError(
+        "The simulator fails for most values that some group's parameters could take.",
+        "Narrow the priors to where it works.",
+    )
+
+
+def _regress(terms: Floats, errors: Floats) -> tuple[Floats, float]:
+    """Each group's coefficients, and the leave-one-out error of the sum over the groups."""
+    solver = np.linalg.pinv(terms)
+    coefficients, leverage = solver @ errors, np.vecdot(terms, solver.T)
+    left = (errors - terms @ coefficients).sum(axis=1) / np.maximum(1 - leverage, 1e-3)
+    return coefficients, float(np.sqrt(np.mean(left**2)))
 
 
 def _reference(probe: Callable[[Rule], Floats]) -> tuple[Rule, float]:
     """The first rule that more nodes do not change, or else the steadiest; and that change."""
     doubts = {}
-    for order, more in zip(ORDERS, ORDERS[1:], strict=False):
+    for order, more in pairwise(ORDERS):
         for bent in (False, True):
             rule = Rule(CONVERGED_STEPS, more, bent)
             change = probe(rule) - probe(rule._replace(order=order))
