@@ -1,4 +1,4 @@
-"""Times a wide embedding on synthetic data: by default 22 correlated parameters and 77 measurements.
+"""Times a wide embedding on synthetic data: 22 correlated parameters and 77 measurements.
 
     python benchmarks/wide_embedding.py [linear|traced|callback] [PARAMETERS] [--bound B]
 
@@ -61,9 +61,8 @@ def main():
     every = [*centres, *summary["model_error_parameters"].values()]
     held = sum(x["q025"] <= value <= x["q975"] for x, value in zip(centres, truth, strict=True))
     print(f"{len(every)} unknowns, {summary['embedding']['nodes']} nodes")
-    print(
-        f"converged: {summary['converged']}, least ESS {min(x['ess'] for x in centres):.0f}, greatest R-hat {max(x['rhat'] for x in every):.4f}"
-    )
+    ess, rhat = min(x["ess"] for x in centres), max(x["rhat"] for x in every)
+    print(f"converged: {summary['converged']}, least ESS {ess:.0f}, greatest R-hat {rhat:.4f}")
     print(f"{held} of {len(truth)} intervals hold the truth")
     print(f"model error: {np.mean(predicted['sd_model_error'] / true_sd):.2f} times the true one")
     print(f"left-out coverage: {summary['validation']['y']['coverage']:.0%}")

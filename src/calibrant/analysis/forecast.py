@@ -26,6 +26,18 @@ class Forecast:
     output: Output
     centres: Floats
     variances: Mapping[str, Floats]  # by source
+    # [draws, points, cells]: the centres with their "model_error" drawn, where that is no Gaussian.
+    scatter: Floats | None = None
+
+    @cached_property
+    def _scattered(self) -> Forecast | None:
+        """The same distribution with its true shape: a Gaussian for each point of the scatter."""
+        if self.scatter is None:
+            return None
+        others = (each for name, each in self.variances.items() if name != "model_error")
+        rest = np.repeat(sum(others, np.zeros_like(self.centres)), self.scatter.shape[1], axis=0)
+        points = np.where(np.isfinite(self.scatter), self.scatter, self.centres[:, None])
+        return Forecast(self.output, points.reshape(rest.shape), {"rest": rest})
 
     @cached_property
     def _variance(self) -> Floats:
@@ -33,7 +45,11 @@ class Forecast:
 
     @cached_property
     def _means(self) -> Floats:
-        return np.exp(self.centres + self._variance / 2) if self.output.log else self.centres
+        if not self.output.log:
+            return self.centres
+        means: Floats = np.exp(self.centres + self._variance / 2)
+        # The lognormal's formula is off by a factor that the scatter tells.
+        return means * self._scattered.mean / means.mean(axis=0) if self._scattered else means
 
     @property
     def mean(self) -> Floats:
@@ -49,6 +65,9 @@ class Forecast:
             tiny = np.maximum(self._variance, 1e-300)
             scale = self._means**2 * np.expm1(tiny) / tiny
         within = {name: np.mean(scale * each, axis=0) for name, each in self.variances.items()}
+        if self.output.log and self._scattered:
+            points = self._scattered._means.reshape(len(self.centres), -1, self.centres.shape[1])
+            within["model_error"] = np.mean((points - self._means[:, None]) ** 2, axis=(0, 1))
         whole = {"posterior": self._means.var(axis=0)} | within
         return {name: np.sqrt(variance) for name, variance in whole.items()}
 
@@ -58,6 +77,8 @@ class Forecast:
         return sd
 
     def probability_below(self, modelled: Floats) -> Floats:
+        if self._scattered:
+            return self._scattered.probability_below(modelled)
         share: Floats = ndtr((modelled - self.centres) / self._sds).mean(axis=0)
         return share
 
@@ -67,6 +88,8 @@ class Forecast:
         return density - modelled * self.output.log
 
     def quantile(self, share: float) -> Floats:
+        if self._scattered:
+            return self._scattered.quantile(share)
         # It lies between the least and the greatest of the Gaussians' own quantiles.
         each = self.centres + ndtri(share) * self._sds
         low, high = each.min(axis=0), each.max(axis=0)
@@ -93,6 +116,8 @@ class Forecast:
 
     def crps(self, modelled: Floats) -> Floats:
         """The continuous ranked probability score, on one evenly placed point per Gaussian."""
+        if self._scattered:
+            return self._scattered.crps(modelled)
         count = len(self.centres)
         # Steps of the golden ratio keep a point's place apart from its draw's place in the chain.
         ranks = np.argsort(np.arange(count) * 0.6180339887498949 % 1)
