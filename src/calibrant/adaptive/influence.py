@@ -11,6 +11,8 @@ from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, chunks
 from calibrant.numerics.gaussian import inverse_roots
 from calibrant.predictor import Predictor, Response
+from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.search import WIDEST_ANNEALED, search
 
 ANCHORS = 128
 WORK = 3e9  # multiplications to spend on factorising covariances
@@ -32,6 +34,19 @@ class Exposure:
     influence: Influence
     standard: Floats  # [anchors, parameters]: the draws behind the anchors, in posterior sds
     widening: Floats  # [parameters]: each sd, over what it would be with a perfect emulator
+
+
+def rough_draws(treatment: Treatment, rng: Generator) -> Floats:
+    """Enough to place runs by: the search's own points, unless a few of them outweigh the rest."""
+    target, start = treatment.target(), treatment.hint
+    goal = Goal(ANCHORS // 2, len(treatment.problem.parameters), rhat=1.3, max_draws=3000)
+    if max(target.shared, *(term.size for term in target.terms)) > WIDEST_ANNEALED:
+        return sample(target, goal, rng, start=start).draws
+    with np.errstate(all="ignore"):
+        region = search(target, ANCHORS, rng, start)
+    if len(np.unique(region.points[:, : target.shared], axis=0)) >= goal.ess:
+        return region.points
+    return sample(target, goal, rng, start=region).draws
 
 
 def of_posterior(treatment: Treatment, values: Floats, rng: Generator) -> Exposure:

@@ -73,6 +73,11 @@ def _first_design(setup: Setup, supply: Supply, count: int | None) -> list[Run]:
 
 def _next_wave(setup: Setup, supply: Supply, count: int | None) -> list[Run]:
     setup.prepare()
+    if not supply.runs:
+        remedy = "Fill in their outputs, or delete the table for a new design."
+        raise InputError(
+            "None of the table's runs has outputs yet.", remedy, place="simulator.runs"
+        )
     made = len(supply.runs) + len(supply.rejected)
     left = (supply.source.emulator.runs or 0) - made
     wave = sizes.next_wave(made, MOST_RUNS, 1)

@@ -15,7 +15,6 @@ from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats
 from calibrant.runs import Run
-from calibrant.samplers.policy import Goal, sample
 from calibrant.workflow.setup import Setup
 from calibrant.workflow.supply import Supply
 
@@ -35,9 +34,8 @@ class Outlook:
         """From a short sample. It is searched for afresh, so a mode once lost is found again."""
         made = [len(each.runs) + len(each.rejected) for each in setup.emulated]
         treatment, rng = setup.treatment(), setup.study.rng(f"outlook {made}")
-        goal = Goal(64, len(setup.study.parameters), rhat=1.3, max_draws=3000)
         setup.progress.start("Finding where runs are needed")
-        draws = sample(treatment.target(), goal, rng, start=treatment.hint).draws
+        draws = influence.rough_draws(treatment, rng)
         return cls(setup, treatment, treatment.values(draws), rng)
 
     @cached_property

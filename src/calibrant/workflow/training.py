@@ -153,7 +153,7 @@ def spread_runs(
     tests: Sequence[Test], parameters: Parameters, count: int, rng: Generator
 ) -> list[Run]:
     """A maximin Latin hypercube in the parameters, dealt out to the tests in equal shares."""
-    if not tests:
+    if not (tests and count):
         return []
     chosen = tests if count >= len(tests) else _furthest_apart(tests, count)
     design = parameters.from_unit(latin_hypercube(count, len(parameters), rng, groups=len(chosen)))
