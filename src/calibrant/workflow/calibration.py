@@ -1,6 +1,7 @@
 """From a study to a result."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from calibrant.analysis import findings
 from calibrant.analysis.marginals import joint_maximum
@@ -17,6 +18,7 @@ from calibrant.study import Study
 from calibrant.workflow.failures import failure_findings
 from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.running import StoreFolder
+from calibrant.workflow.screening import screened
 from calibrant.workflow.setup import Setup, opened
 from calibrant.workflow.summary import summarise
 from calibrant.workflow.waves import make_runs
@@ -24,10 +26,12 @@ from calibrant.workflow.waves import make_runs
 
 def calibrate(study: Study, *, store: StoreFolder = None, progress: Progress = SILENT) -> Result:
     """Calibrates a study. `store` keeps its runs; by default, a folder beside the study."""
+    study, ranking = screened(study, store, progress)
     with opened(study, store, progress) as setup:
         setup.prepare()
         make_runs(setup)
-        return infer(setup)
+        result = infer(setup)
+    return replace(result, summary=result.summary | {"screening": ranking}) if ranking else result
 
 
 def infer(setup: Setup) -> Result:

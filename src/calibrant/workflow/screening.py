@@ -18,7 +18,8 @@ from calibrant.simulators.table import columns_needed
 from calibrant.study import Source, Study
 from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import SimulatorSection
-from calibrant.study.source import as_table, key
+from calibrant.study.data import as_table
+from calibrant.study.source import key
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening_source import SourceScreening, Verdict
 from calibrant.workflow.setup import opened
