@@ -57,9 +57,8 @@ def test_it_converges_reloads_and_agrees_with_the_direct_function(calibrated, tr
     assert bool(result.summary["emulator"]) == (predictor != "none")
     pd.testing.assert_frame_equal(predicted, result.predict(AT), rtol=1e-6)
     direct, expected = calibrated(treatment, "none")
-    for name, theirs in direct.summary["parameters"].items():
-        ours = result.summary["parameters"][name]
-        assert ours["mean"] == pytest.approx(theirs["mean"], abs=0.2 * theirs["sd"])
-        assert ours["sd"] == pytest.approx(theirs["sd"], rel=0.15)
+    # Quartiles, since under koh the tails are too heavy for an sd from 1,000 draws to be steady.
+    ours, theirs = (each.samples.quantile([0.25, 0.5, 0.75]) for each in (result, direct))
+    np.testing.assert_allclose((ours - theirs) / (theirs.max() - theirs.min()), 0, atol=0.15)
     np.testing.assert_allclose((predicted["mean"] - expected["mean"]) / expected.sd, 0, atol=0.15)
     np.testing.assert_allclose(predicted.sd, expected.sd, rtol=0.1)

@@ -167,10 +167,10 @@ def test_many_single_rows_recover_the_population(calibrate):
             model_error="hierarchical",
         )
     )
-    found = fitted.summary["parameters"] | fitted.summary["model_error_parameters"]
+    figures = fitted.summary["parameters"] | fitted.summary["model_error_parameters"]
     names = ["offset", "slope", "offset.spread", "slope.spread"]
     for name, truth in zip(names, [*centres, *spreads], strict=True):
-        assert abs(found[name]["mean"] - truth) < 3 * found[name]["sd"] < 0.07
+        assert abs(figures[name]["mean"] - truth) < 3 * figures[name]["sd"] < 0.07
     assert fitted.summary["converged"]
     assert fitted.summary["validation"]["y"]["coverage"] == pytest.approx(0.95, abs=0.035)
     known, new = fitted.predict({"x": [x[7]] * 2, "id": [7, 1000]}, noise=False).sd
@@ -208,8 +208,7 @@ def test_bounds_hold_and_units_do_not_matter(calibrate):
         fitted.predict({"x": [0, 0], "lab": ["Delft", ""]})
         assert -0.3 * unit <= min(*seen, *fitted.samples.offset)
         assert max(*seen, *fitted.samples.offset) <= 1.5 * unit
-        found = [(each["code"], each["subject"]) for each in fitted.summary["findings"]]
-        assert ("at_bound", "offset") in found
+        assert ("at_bound", "offset") in found(fitted)
         return fitted.fit.values[:, [0, 2]] / unit
 
     first, second = fit(1), fit(1e6)
@@ -261,6 +260,48 @@ def test_a_nonlinear_simulator_agrees_with_numpyro(calibrate):
         fitted.summary["hierarchy"]["groups"].values(), np.exp(peer["own"][..., 1].T), strict=True
     ):
         assert own["rate"]["mean"] == pytest.approx(rates.mean(), abs=0.15 * rates.std())
+
+
+def one_parameter(function, prior, own):
+    table = lines().assign(x=lambda t: 1.5 + t.x)
+    table["y"] = function(table.x, np.tile(own, 5)) + np.random.default_rng(4).normal(0, NOISE, 40)
+    return study(table, function, parameters={"a": prior}, outputs={"y": {"noise": NOISE}})
+
+
+def found(result):
+    return {(each["code"], each["subject"]) for each in result.summary["findings"]}
+
+
+def test_a_skewed_population_gives_a_skewed_band(calibrate):
+    own = np.exp(np.linspace(-1.5, 1.5, 8))
+    fitted = calibrate(one_parameter(lambda x, a: a * x, {"lognormal": [1, 2]}, own))
+    row = fitted.predict({"x": [1]}, noise=False).iloc[0]
+    shares = [np.mean(fitted.samples.a < each) for each in (row.q025, row.q975)]
+    np.testing.assert_allclose(shares, [0.025, 0.975], atol=0.012)
+
+
+def test_groups_that_fit_in_two_ways_are_reported(calibrate, result):
+    fitted = calibrate(one_parameter(lambda x, a: a**2 * x, WIDE, np.linspace(1, 2, 8)))
+    assert ("multimodal", "groups") in found(fitted)
+    assert not found(result) & {("multimodal", "groups"), ("unconverged", "groups")}
+
+
+def test_groups_beyond_a_bound_are_still_integrated(calibrate):
+    fitted = calibrate(
+        one_parameter(lambda x, a: a * x, {"uniform": [0, 1.8]}, np.linspace(1, 2, 8))
+    )
+    assert ("at_bound", "a") in found(fitted)
+    assert ("unconverged", "groups") not in found(fitted)
+    assert fitted.summary["hierarchy"]["groups"]["Haifa"]["a"]["q975"] <= 1.8
+
+
+def test_runs_that_fail_in_the_tail_of_the_population_do_not_stop_a_prediction(calibrate):
+    own = np.linspace(1.6, 2.4, 8)
+    fitted = calibrate(one_parameter(lambda x, a: np.sqrt(a - 1) * x, {"uniform": [0, 5]}, own))
+    roots = np.sqrt(fitted.samples.a[fitted.samples.a > 1] - 1)
+    row = fitted.predict({"x": [1]}, noise=False).iloc[0]
+    assert row["mean"] == pytest.approx(roots.mean(), abs=0.1 * roots.std())
+    assert row.sd == pytest.approx(roots.std(), rel=0.12)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The groups' integrals and conditionals, against dense algebra and brute force."""
 
-
 import numpy as np
 import pytest
 from scipy import stats

@@ -28,11 +28,13 @@ def held_out(treatment: Treatment, values: Floats, tests: Problem) -> Iterator[F
     """A forecast for each series of `tests`, which the posterior has not seen."""
     values = values[spaced(len(values))]
     mean, model_error, emulator = treatment.predict(values, tests)
+    scatter = treatment.scatter(values, tests)
     for name, series in tests.data.series.items():
         noise = np.where(np.isnan(series.noise), treatment.noise_level(values, name), series.noise)
         cells = tests.data.cells[name]
-        variance = model_error[:, cells] + emulator[:, cells] + noise**2
-        yield Forecast(series.output, mean[:, cells], {"rest": variance})
+        parts = {"model_error": model_error[:, cells], "rest": emulator[:, cells] + noise**2}
+        points = None if scatter is None else scatter[..., cells]
+        yield Forecast(series.output, mean[:, cells], parts, points)
 
 
 def left_out(

@@ -50,7 +50,8 @@ def predict(
         first = rows[np.unique(part.test, return_index=True)[1]]
         tags = {tag: names[first] for tag, names in groups.items()}
         data = Campaign((replace(source.dataset.unmeasured(part), tags=tags),))
-        predictive = treatment.predict(values, replace(treatment.problem, data=data))
+        query = replace(treatment.problem, data=data)
+        predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
         for j, (name, series) in enumerate(data.series.items()):
             mean, model_error, emulator = (each[:, data.cells[name]] for each in predictive)
             _require_finite(mean, series, table, rows)
@@ -60,7 +61,8 @@ def predict(
                 sd = form.modelled_sd(series.output, series.output.natural(mean), column)
                 sd = np.where(np.isnan(sd), treatment.noise_level(values, name), sd)
             parts = {"model_error": model_error, "emulator": emulator, "noise": sd**2}
-            forecast = Forecast(series.output, mean, parts)
+            points = None if scatter is None else scatter[..., data.cells[name]]
+            forecast = Forecast(series.output, mean, parts, points)
             band = forecast.quantile(0.025), forecast.quantile(0.975)
             figures[:, rows, j] = forecast.mean, forecast.sd, *forecast.parts.values(), *band
     shown = dict(conditions.columns)

@@ -1,5 +1,7 @@
 """What the rest of a group says of one cell or one test, from the linearisation at its peak."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from calibrant.model_error.hierarchical import stacks
@@ -10,6 +12,7 @@ from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI, Conditional
 
 def each_cell(linear: Linear) -> Floats:
     """[batch, cells]: the log density of each given the others."""
+    linear = replace(linear, stiffness=None)
     explained = stacks.forward(linear.groups.cells.spread(linear.root), linear.pulls)
     precision = linear.errors.precision_diagonal - stacks.dot(explained, explained)
     pull = linear.errors.solve(linear.at_peak)
@@ -18,6 +21,7 @@ def each_cell(linear: Linear) -> Floats:
 
 
 def each_test(linear: Linear) -> Conditional:
+    linear = replace(linear, stiffness=None)
     groups, slopes = linear.groups, linear.slopes
 
     def others(cells: Floats) -> Floats:

@@ -22,6 +22,8 @@ from calibrant.numerics.arrays import Floats, chunks, log_sum_exp
 NUDGE = 1e-3  # of the germ, for slopes
 BENDING_STEPS = 3
 
+type Measured = tuple[Floats, CellErrors]
+
 
 class Rule(NamedTuple):
     """How much work goes into the integral."""
@@ -53,6 +55,8 @@ class Linear:
     data: Floats
     slopes: Floats
     errors: CellErrors
+    germ: Floats  # where it was linearised
+    stiffness: Floats | None = None  # further curvature about that germ, which slopes miss
 
     @cached_property
     def pulls(self) -> Floats:
@@ -66,11 +70,13 @@ class Linear:
         for j in range(size):
             precision[j:, j] = total(self.pulls[j:] * self.slopes[j])
             precision[j, j] += 1
-        return stacks.root(precision)
+        return stacks.root(precision if self.stiffness is None else precision + self.stiffness)
 
     @cached_property
     def peak(self) -> Floats:
         pull = self.groups.cells.sum(self.pulls * self.data)
+        if self.stiffness is not None:
+            pull = pull + stacks.dot(self.stiffness, self.germ[:, None])
         return stacks.backward(self.root, stacks.forward(self.root, pull))
 
     def residuals(self, germ: Floats) -> Floats:
@@ -87,7 +93,11 @@ class Linear:
 
     @cached_property
     def log_likelihood(self) -> Floats:
-        return self.log_joint(self.peak, self.at_peak) - stacks.log_diagonal(self.root)
+        total = self.log_joint(self.peak, self.at_peak) - stacks.log_diagonal(self.root)
+        if self.stiffness is None:
+            return total
+        move = self.peak - self.germ
+        return total - stacks.dot(move, stacks.dot(self.stiffness, move[:, None])) / 2
 
 
 @dataclass(frozen=True)
@@ -119,6 +129,7 @@ class Integrand:
             anchor.residuals - stacks.dot(anchor.slopes, gap),
             self._chained(anchor, population.spread),
             CellErrors(self.noise + anchor.variance, (), self.groups.tests),
+            np.zeros_like(population.centre),
         )
         germ = population.germ_near(first.peak)
         scaled, stretch = population.scaled(germ)
@@ -126,12 +137,15 @@ class Integrand:
         residuals, errors = self._measure(theta)
         if not steps:
             return self._linear(germ, residuals, self._chained(anchor, spread(stretch)), errors)
-        for remaining in reversed(range(steps)):
-            linear = self._linear(germ, residuals, self._slopes(germ, residuals), errors)
-            if remaining:
-                germ = _towards(germ, linear.peak)
-                residuals, errors = self._measure(population.at(germ))
-        return linear
+        return self.descend(germ, steps, (residuals, errors))
+
+    def descend(self, germ: Floats, steps: int, known: Measured | None = None) -> Linear:
+        """Newton steps from this germ, whose residuals and errors may be `known`."""
+        residuals, errors = known or self._measure(self.population.at(germ))
+        linear = self._linear(germ, residuals, self._slopes(germ, residuals), errors)
+        stiffness = self.population.stiffness(germ, self.groups.cells.sum(linear.pulls * residuals))
+        linear = replace(linear, stiffness=stiffness)
+        return linear if steps == 1 else self.descend(_towards(germ, linear.peak), steps - 1)
 
     def log_likelihood(self, linear: Linear, rule: Rule) -> Floats:
         """[batch, groups]"""
@@ -188,7 +202,7 @@ class Integrand:
         self, germ: Floats, residuals: Floats, slopes: Floats, errors: CellErrors
     ) -> Linear:
         data = residuals + stacks.dot(slopes, self.groups.cells.spread(germ))
-        return Linear(self.groups, data, slopes, errors)
+        return Linear(self.groups, data, slopes, errors, germ)
 
     def _slopes(self, germ: Floats, residuals: Floats) -> Floats:
         size = len(germ)
@@ -208,7 +222,7 @@ class Integrand:
         mean = self.problem.cell_errors(self._by_test(theta), "none")[0]
         return (self.problem.data.values - mean).reshape(*theta.shape[:2], -1)
 
-    def _measure(self, theta: Floats) -> tuple[Floats, CellErrors]:
+    def _measure(self, theta: Floats) -> Measured:
         """The residuals, and the errors that they hold at these parameters."""
         shape = *theta.shape[:2], -1
         mean, emulator, effects = self.problem.cell_errors(self._by_test(theta), "variance")

@@ -48,15 +48,20 @@ class Varying:
         return self.scaled(self.parameters.bounds).T
 
     @cached_property
-    def unknowns(self) -> tuple[Unknown, ...]:
-        """The spreads, then the correlations, whose joint prior is in `correlations`."""
+    def widths(self) -> Floats:
+        """Of the priors, scaled: the sd of one that is Gaussian."""
         priors = (
             each.prior.from_normal(np.array([-1.0, 1.0])) for each in self.parameters.calibrated
         )
-        widths = np.diff(self.scaled(np.stack(list(priors), axis=1)))[:, 0] / 2
+        widths: Floats = np.diff(self.scaled(np.stack(list(priors), axis=1)))[:, 0] / 2
+        return widths
+
+    @cached_property
+    def unknowns(self) -> tuple[Unknown, ...]:
+        """The spreads, then the correlations, whose joint prior is in `correlations`."""
         spreads = (
             Unknown(f"{name}.spread", Exponential(width / 2))
-            for name, width in zip(self.names, widths.tolist(), strict=True)
+            for name, width in zip(self.names, self.widths.tolist(), strict=True)
         )
         pairs = (f"{self.names[i]}.{self.names[j]}.correlation" for i, j in self.pairs)
         return (*spreads, *(Unknown(name, Continuous(-1.0, 1.0)) for name in pairs))
@@ -131,6 +136,15 @@ class Population:
             moved = np.where(share > 0, np.where(normal < 0, 1, -1) * ndtri(share), normal)
             slope[j], standard[j] = mass * np.exp((moved**2 - normal**2) / 2), moved
         return self.centre + self.spread * standard, self.spread * slope
+
+    def stiffness(self, germ: Floats, pull: Floats) -> Floats:
+        """The curvature that a bound adds where the data, with this slope, press against it."""
+        scaled, stretch = self.scaled(germ)
+        normal = stacks.dot(self.mixing.swapaxes(0, 1), germ[:, None])
+        flattening = normal - (scaled - self.centre) * stretch / self.spread**2
+        pressed = np.maximum(stacks.backward(self.mixing, pull) * flattening, 0)
+        pressed[~np.isfinite(self.varying.bounds).any(axis=0)] = 0
+        return stacks.dot(self.mixing[:, :, None], (pressed[:, None] * self.mixing)[:, None])
 
     def germ_near(self, untruncated: Floats) -> Floats:
         """The germ that lands where this one would without bounds, or as near as they allow."""

@@ -10,20 +10,20 @@ from numpy.random import Generator
 
 from calibrant.data.campaign import Campaign
 from calibrant.finding import Finding
-from calibrant.model_error.hierarchical import conditioning
+from calibrant.model_error.hierarchical import conditioning, review
 from calibrant.model_error.hierarchical.groups import Groups
 from calibrant.model_error.hierarchical.likelihood import Likelihood
 from calibrant.model_error.hierarchical.population import Varying
-from calibrant.model_error.hierarchical.tuning import TOLERANCE, integration_error
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem, Unknown
 from calibrant.model_error.treatment import Predictive, Treatment
 from calibrant.numerics.arrays import Floats, in_chunks
 from calibrant.numerics.gaussian import Conditional
-from calibrant.numerics.quadrature import gauss_rule
+from calibrant.numerics.quadrature import Rule, even_rule, gauss_rule
+from calibrant.predictor import Spread
 from calibrant.target import Target
 
-MOST_CUT = 0.01  # of the population, before the bound is reported
 GROUP_DRAWS, SHARE_DRAWS, CHECKED_DRAWS = 1000, 50, 24
+SCATTER = 4096  # draws of a new group, behind the quantiles of a prediction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +74,23 @@ class Hierarchical(Treatment):
             seen, own = query.only(np.flatnonzero(group >= 0)), self._own_parameters(values)
             parts[0][:, known], parts[2][:, known] = seen.marginals(own[:, group[group >= 0]])
         return Predictive(*parts)
+
+    def scatter(self, values: Floats, query: Problem) -> Floats | None:
+        """NaN for a known group, which has no model error to draw."""
+        new = self.groups.positions(query.data) < 0
+        if not new.any():
+            return None
+        size, points = len(self.varying), 2 * -(-SCATTER // (2 * len(values)))
+        germ = even_rule("hermite", size, points * len(values)).nodes.T.reshape(size, points, -1, 1)
+        with np.errstate(all="ignore"):
+            theta = self.varying.population(values).at(germ).swapaxes(0, 1)
+        flat = theta.reshape(-1, theta.shape[-1])
+        outputs = np.full((len(flat), len(query.data.values)), np.nan)
+        spread: Spread = "variance" if any(d.input_sd for d in query.data.datasets) else "none"
+        outputs[:, new[query.data.cell_tests]] = query.only(np.flatnonzero(new)).marginals(
+            flat, spread
+        )[0]
+        return outputs.reshape(len(values), points, -1)
 
     def pointwise(self, values: Floats) -> Floats:
         cells = self.groups.cells
@@ -134,7 +151,7 @@ class Hierarchical(Treatment):
             for group, g in self.groups.names.items()
         }
         shares = self._shares(_thinned(values, SHARE_DRAWS))
-        cut = self._cut(values)
+        cut = review.truncated(self.varying, values)
         parameters = {
             name: {"truncated": cut[name], "share": {k: each[name] for k, each in shares.items()}}
             for name in self.varying.names
@@ -142,30 +159,12 @@ class Hierarchical(Treatment):
         return {"hierarchy": {"parameters": parameters, "groups": groups}}
 
     def findings(self, values: Floats, rng: Generator) -> Sequence[Finding]:
-        found = []
         with np.errstate(all="ignore"):
-            error = integration_error(self.likelihood, _thinned(values, CHECKED_DRAWS))
-        if not error <= 3 * TOLERANCE:
-            message = (
-                "The groups' own parameters could not be integrated out accurately: the log "
-                f"likelihood is off by about {error:.2g}, and a mean may be off by as many sds. A "
-                "group may fit in several ways. Narrow the priors, or let fewer parameters vary."
-            )
-            found.append(Finding("unconverged", "groups", message))
-        for name, share in self._cut(values).items():
-            if share > MOST_CUT:
-                message = (
-                    f"The range of {name} cuts off {share:.0%} of its spread between groups, so "
-                    "new groups are drawn from a truncated distribution. Widen its prior if values "
-                    "beyond are possible."
-                )
-                found.append(Finding("at_bound", name, message))
-        return found
-
-    def _cut(self, values: Floats) -> dict[str, float]:
-        """The share of each untruncated spread that lies beyond the bounds, at its median."""
-        shares = np.median(self.varying.population(values).cut.sum(axis=0), axis=(1, 2, 3))
-        return dict(zip(self.varying.names, shares.tolist(), strict=True))
+            return [
+                *review.inaccuracy(self.likelihood, _thinned(values, CHECKED_DRAWS)),
+                *review.other_fits(self.likelihood, _thinned(values, CHECKED_DRAWS // 4), rng),
+                *review.at_bounds(self.varying, values),
+            ]
 
     def _own_parameters(self, values: Floats) -> Floats:
         """A draw for each of `values`; for the joint maximum alone, each group's peak."""
@@ -193,10 +192,7 @@ class Hierarchical(Treatment):
                 each.reshape(len(part), len(rule), -1)
                 for each in query.marginals(theta.reshape(-1, theta.shape[-1]))
             )
-            mean, root = rule.moments(outputs)
-            # A sparse rule's negative weights could take a rough variance below zero.
-            weights = np.maximum(rule.weights, 0) / np.maximum(rule.weights, 0).sum()
-            return Predictive(mean, np.sum(root**2, axis=1), weights @ emulator)
+            return _moments(rule, outputs, emulator)
 
         return in_chunks(evaluate, values, WORKING_NUMBERS // (len(rule) * len(query.data.values)))
 
@@ -212,6 +208,18 @@ class Hierarchical(Treatment):
             name: dict(zip(self.varying.names, total / (total.sum() or 1), strict=True))
             for name, total in totals.items()
         }
+
+
+def _moments(rule: Rule, outputs: Floats, emulator: Floats) -> Predictive:
+    """From [batch, nodes, cells]. Failed runs are left out, unless they are most of the weight."""
+    # A sparse rule's negative weights could take a rough variance below zero.
+    weights, worked = np.maximum(rule.weights, 0), np.isfinite(outputs)
+    kept = weights @ worked
+    kept[kept < weights.sum() / 2] = np.nan
+    typical = weights @ np.where(worked, outputs, 0) / kept
+    mean, root = rule.moments(np.where(worked, outputs, typical[:, None]))
+    variance = np.sum(root**2, axis=1) * weights.sum() / kept
+    return Predictive(mean, variance, weights @ np.where(worked, emulator, 0) / kept)
 
 
 def _thinned(values: Floats, most: int) -> Floats:

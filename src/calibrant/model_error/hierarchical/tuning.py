@@ -48,13 +48,6 @@ def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
     return likelihood.changed(peak=peak)
 
 
-def integration_error(likelihood: Likelihood, values: Floats) -> float:
-    """Over these posterior draws, the sd of the sampled log likelihood's error."""
-    exact = likelihood.by_group(values, likelihood.rule("reference"))
-    error = (likelihood.evaluate(values)[1] - exact).sum(axis=1)
-    return float(np.hypot(error.std(), likelihood.state["doubt"][0]))
-
-
 def _anchored(likelihood: Likelihood, z: Floats) -> Likelihood:
     integrand, linear = likelihood.solve(likelihood.values(z[None]), Rule(CONVERGED_STEPS))
     return likelihood.changed(**integrand.anchor_at(np.nan_to_num(linear.peak))._asdict())
