@@ -54,9 +54,8 @@ def with_differences(plain: Batch, parameters: Parameters, outputs: int, tests: 
         # As pairs of words, since a callback's thread would round 64-bit numbers to 32 bits.
         shape = (len(theta), 1 + len(widths), outputs, len(tests), 2)
         words = jax.lax.bitcast_convert_type(theta, jnp.uint32)
-        returned = jax.pure_callback(
-            on_host, jax.ShapeDtypeStruct(shape, jnp.uint32), words, vmap_method="sequential"
-        )
+        like = np.broadcast_to(np.uint32(0), shape)
+        returned = jax.pure_callback(on_host, like, words, vmap_method="sequential")
         return jax.lax.bitcast_convert_type(returned, jnp.float64)
 
     @jax.custom_jvp

@@ -98,6 +98,14 @@ class Expansion:
         """[2, unknowns]"""
         return np.array([(each.prior.low, each.prior.high) for each in self.unknowns]).T
 
+    @cached_property
+    def proportional(self) -> Floats:
+        """[embedded, unknowns]: one for those that scale a parameter's δ if scaled together."""
+        rows = np.eye(len(self.names))
+        if self.scaled:
+            return np.pad(rows, ((0, 0), (self.size, 0)))
+        return rows[:, np.nonzero(self._used)[1]]
+
     def coefficients(self, values: Array) -> Array:
         """[batch, shapes, embedded, terms]"""
         xp, own = namespace(values), values[:, len(self.parameters) :]
@@ -182,7 +190,7 @@ class Expansion:
         return offsets
 
     def _redraw(self, centres: Floats, tables: Floats, rng: Generator) -> Floats:
-        germs, offsets = np.zeros((2, *tables.shape[:2]))
+        germs, offsets = np.zeros(tables.shape[:2]), np.zeros(tables.shape[:2])
 
         def propose(rows: Indices, axes: slice) -> Mask:
             trial = germs[rows]

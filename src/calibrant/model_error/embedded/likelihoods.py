@@ -93,7 +93,7 @@ class Joint(Likelihood):
         return Misfit(left, offset - xp.log(diagonal).sum(axis=1))
 
     def factors(self, values: Floats, rest: Rest, group: Indices) -> Floats:
-        pushed, groups = self.push(values), group.max() + 1
+        pushed, groups = self.push(values), int(group.max()) + 1
         residuals, rank = self.measured - pushed.mean, pushed.factor.shape[1]
         if any(each.ndim == 3 for each in rest) or rank**3 > len(group) ** 2:
             covariance = _covariance(pushed.factor, rest)

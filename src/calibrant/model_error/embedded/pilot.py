@@ -39,7 +39,7 @@ def first_fit(treatment: Embedded, rng: Generator) -> State:
             pilot, draws = _fitted(pilot, rng)
         if likelihood == "abc":
             pilot = _with(pilot, tolerance=_typical_misfit(pilot, draws[:1]))
-        return _with(pilot, hint=_drawn_in(replace(treatment, state=pilot.state))).state
+        return pilot.state
 
 
 def _with(treatment: Embedded, **state: Floats) -> Embedded:
@@ -48,8 +48,8 @@ def _with(treatment: Embedded, **state: Floats) -> Embedded:
 
 def _fitted(pilot: Embedded, rng: Generator) -> tuple[Embedded, Floats]:
     """With its peak as the hint; and the peak, then rough draws around it, as values."""
-    target, start = pilot.target(), _drawn_in(pilot)
-    if target.size <= WIDEST_SEARCHED:
+    target, start = pilot.target(), pilot.hint
+    if target.size <= WIDEST_SEARCHED and "hint" not in pilot.state:
         start = highest_peak(target, rng, start)
     peak = climb(target.posterior_misfit, start[None], steps=30)
     steps = rng.standard_normal((TRIALS, target.size)) / peak.sharpness @ peak.axes[0]
@@ -58,17 +58,6 @@ def _fitted(pilot: Embedded, rng: Generator) -> tuple[Embedded, Floats]:
     fall = peak.heights - target.posterior_misfit(z).log_density
     z = np.vstack([peak.points, z[fall < target.size + 2][: TRIALS // 4]])
     return _with(pilot, hint=peak.points[0]), pilot.values(z)
-
-
-def _drawn_in(treatment: Embedded) -> Floats:
-    """The hint, with δ shrunk until this treatment's rule has no node outside the bounds."""
-    z, expansion = treatment.hint.copy(), treatment.expansion
-    own = z[len(expansion.parameters) :][: len(expansion.unknowns)]
-    for _ in range(20):
-        if treatment.push.inside(treatment.values(z[None]))[0]:
-            break
-        own[:] = np.where(expansion.ranges[0] < 0, 0.7 * own, own - 0.2)
-    return z
 
 
 def _plane(problem: Problem, rng: Generator) -> Floats | None:

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from calibrant.finding import Finding
 from calibrant.model_error.embedded import review
+from calibrant.model_error.embedded.confinement import confine
 from calibrant.model_error.embedded.expansion import Expansion
 from calibrant.model_error.embedded.likelihoods import (
     Abc,
@@ -29,12 +30,13 @@ from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespa
 from calibrant.numerics.gaussian import Conditional, Misfit, add_spreads
 from calibrant.numerics.quadrature import even_rule, from_shares
 from calibrant.parameters import Discrete
+from calibrant.samplers.fitting import effective_count
 from calibrant.target import Target
 
 KDE_NODES = 128
 # Of an output's variation. It keeps the likelihood finite where neither noise nor δ acts.
 LEAST_NOISE = 1e-6
-PRIOR_DRAWS, LEAST_INSIDE = 4000, 10
+PRIOR_DRAWS, LEAST_EFFECTIVE = 4000, 30
 CHECKED_DRAWS = 16
 TOLERANCE = 0.15  # about the most posterior sds by which the quadrature may move an estimate
 FINEST = 0.003  # of an sd: an error that does not matter, however many the measurements
@@ -72,9 +74,9 @@ class Embedded(Treatment):
         if self.settings.likelihood == "abc":
             present = self.problem.data.cell_tests != self.absent
             return Abc(self.push, present / self.state["tolerance"])
-        return {"marginal": Marginal, "joint": Joint, "kde": Kde}[self.settings.likelihood](
-            self.push
-        )
+        if self.settings.likelihood == "kde":
+            return Kde(self.push)
+        return Joint(self.push) if self.settings.likelihood == "joint" else Marginal(self.push)
 
     @cached_property
     def _noise_unknowns(self) -> tuple[Unknown, ...]:
@@ -92,27 +94,36 @@ class Embedded(Treatment):
     def hint(self) -> Floats:
         if "hint" in self.state:
             return self.state["hint"]
-        # A small δ, which has no node outside the bounds.
+        # A small δ.
         own = np.where(self.expansion.ranges[0] < 0, 0.0, -2.0)
         centre = np.clip(self.problem.parameters.nominal_coordinates, -1.5, 1.5)
         return np.concatenate([centre, own, np.zeros(len(self._noise_unknowns))])
 
     def values(self, z: Array) -> Array:
+        return in_chunks(lambda part: self._confined(part)[0], z, self.push.batch_limit)
+
+    def log_prior_density(self, z: Floats) -> Floats:
+        # Less the Jacobian, which the target counts with the likelihood.
+        jacobian = in_chunks(lambda part: self._confined(part)[1], z, self.push.batch_limit)
+        density: Floats = super().log_prior_density(z) - jacobian
+        return density
+
+    def _confined(self, z: Array) -> tuple[Array, Array]:
         """All the coefficients in one step, since there may be hundreds."""
         (low, high), first = self.expansion.ranges, len(self.problem.parameters)
         theta = self.problem.parameters.from_normal(z[:, :first])
         own = low + (high - low) * special(z).ndtr(z[:, first : first + len(low)])
         noise = from_normal(self._noise_unknowns, z[:, first + len(low) :])
-        return namespace(z).concatenate([theta, own, noise], axis=1)
+        return confine(self.push, namespace(z).concatenate([theta, own, noise], axis=1))
 
     def target(self) -> Target:
         # The prior is zero where a node leaves the bounds, and the rest must add up to one.
         excess = self._log_prior_inside or 0.0
 
         def misfit(z: Array) -> Misfit:
-            values = self.values(z)
+            values, log_jacobian = self._confined(z)
             residuals, offset = self.likelihood.misfit(values, self._rest(values))
-            return Misfit(residuals, offset - excess)
+            return Misfit(residuals, offset + log_jacobian - excess)
 
         priors = (each.prior for each in self.problem.parameters.calibrated)
         smooth = not any(isinstance(prior, Discrete) for prior in priors)
@@ -222,5 +233,6 @@ class Embedded(Treatment):
     def _log_prior_inside(self) -> float | None:
         """The log of the prior's mass that has every node inside; None if too small to measure."""
         z = np.random.default_rng(0).standard_normal((PRIOR_DRAWS, len(self.names)))
-        inside = in_chunks(self.push.inside, self.values(z), self.push.batch_limit)
-        return float(np.log(inside.mean())) if inside.sum() >= LEAST_INSIDE else None
+        jacobian = np.exp(in_chunks(lambda x: self._confined(x)[1], z, self.push.batch_limit))
+        known = jacobian.max() > 1e-100 and effective_count(jacobian) >= LEAST_EFFECTIVE
+        return float(np.log(jacobian.mean())) if known else None
