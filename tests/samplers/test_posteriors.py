@@ -1,0 +1,134 @@
+"""The sampler against posteriors that are known exactly, or by quadrature on a grid."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+from studies import conjugate
+
+from calibrant.errors import SimulatorError
+from calibrant.numerics.gaussian import Misfit, independent
+from calibrant.samplers.policy import Goal, sample
+from calibrant.target import Target, Term, log_prior
+
+SEEDS = range(3)
+
+
+def fitted(size, model, measured, sd):
+    variance = np.broadcast_to(np.square(sd), (1, len(measured)))
+    return Target.whole(size, lambda z: independent(measured - model(z), variance))
+
+
+def run(target, seed, ess=1000, **goal):
+    return sample(target, Goal(ess, target.size, **goal), np.random.default_rng(seed))
+
+
+def on_grid(target, *axes):
+    """Points, their posterior weights, and the log evidence."""
+    points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
+    heights = target.log_likelihood(points) + log_prior(points)
+    cell = sum(np.log(axis[1] - axis[0]) for axis in axes)
+    return points, np.exp(heights - logsumexp(heights)), logsumexp(heights) + cell
+
+
+def assert_moments(posterior, mean, sd):
+    assert posterior.converged
+    assert np.all(np.abs(posterior.draws.mean(axis=0) - mean) < 4 * sd / np.sqrt(posterior.ess))
+    np.testing.assert_allclose(posterior.draws.std(axis=0), sd, rtol=0.12)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("size", "noise"), [(1, 1.0), (4, 1e-5), (30, 0.1)])
+def test_conjugate_linear_posterior_and_evidence(size, noise, seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(size + 5, size)) + 2 * rng.normal(size=(size + 5, 1))
+    y = rng.normal(matrix @ rng.normal(size=size), noise)
+    target = fitted(size, lambda z: z @ matrix.T, y, noise)
+    posterior = run(target, seed)
+    mean, covariance = conjugate(matrix, y, noise**2 * np.eye(len(y)))
+    assert_moments(posterior, mean, np.sqrt(np.diag(covariance)))
+    # Bayes' rule at the mean, which needs no ill-conditioned matrix.
+    height = target.log_likelihood(mean[None]) + log_prior(mean[None])
+    exact = height[0] - stats.multivariate_normal(mean, covariance).logpdf(mean)
+    evidence = posterior.evidence(target, rng)
+    assert evidence.error < 0.05
+    assert evidence.log_value == pytest.approx(exact, abs=4 * evidence.error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_two_modes_of_unequal_width_get_their_weights(seed):
+    def model(z):
+        gap = z[:, :1] - 0.3
+        return np.hstack([np.where(gap > 0, gap, -3 * gap), z[:, 1:] - z[:, :1]])
+
+    target = fitted(3, model, np.array([1.0, 0.0, 0.0]), 0.001)
+    # Each mode's weight is the prior's density there over the model's slope.
+    right, left = stats.norm.pdf(1.3) ** 3, stats.norm.pdf(0.3 - 1 / 3) ** 3 / 3
+    posterior, share = run(target, seed, ess=2000), right / (right + left)
+    assert posterior.converged
+    error = np.sqrt(share * (1 - share) / 2000)
+    assert np.mean(posterior.draws[:, 0] > 0.3) == pytest.approx(share, abs=4 * error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_narrow_mode_is_not_lost_to_a_broad_false_one(seed):
+    """As with an emulator that is vague in one corner: there, anything fits a little."""
+
+    def misfit(z):
+        vague = np.exp(-np.sum((z + 1) ** 2, axis=1, keepdims=True) * 2)
+        return independent(np.tile(z - 1.2, 4), 1e-6 + 4 * vague + 0 * np.tile(z, 4))
+
+    assert_moments(run(Target.whole(4, misfit), seed), 1.2, np.full(4, 5e-4))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_curved_ridge(seed):
+    target = fitted(2, lambda z: z[:, 1:] - z[:, :1] ** 2, np.array([-0.5]), 0.05)
+    points, weights, evidence = on_grid(target, np.linspace(-3, 3, 700), np.linspace(-1, 5, 700))
+    posterior, mean = run(target, seed), weights @ points
+    assert_moments(posterior, mean, np.sqrt(weights @ (points - mean) ** 2))
+    found = posterior.evidence(target, np.random.default_rng(seed))
+    assert found.log_value == pytest.approx(evidence, abs=4 * found.error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_blocks_give_the_joint_posterior(seed):
+    y = np.array([[0.3, 0.9, 0.5, 1.4], [-0.2, 2.5, 1.1, -1.0]])
+    terms = tuple(
+        Term(1, np.exp, lambda mean, v, y=own: independent(y - mean, v + 0 * y)) for own in y
+    )
+    target = Target(1, lambda z: (z, z), terms)
+    points, weights, evidence = on_grid(target, *[np.linspace(-5, 5, 90)] * 3)
+    posterior, mean = run(target, seed), weights @ points
+    assert_moments(posterior, mean, np.sqrt(weights @ (points - mean) ** 2))
+    found = posterior.evidence(target, np.random.default_rng(seed))
+    assert found.log_value == pytest.approx(evidence, abs=4 * found.error)
+
+
+def test_the_effective_sample_size_is_honest():
+    """Over repeats, the errors of the mean are as large as it says and no larger."""
+    target = fitted(2, lambda z: z[:, 1:] - z[:, :1] ** 2, np.array([0.0]), 0.3)
+    posteriors = [run(target, seed, ess=400) for seed in range(30)]
+    errors = [p.draws[:, 0].mean() / p.draws[:, 0].std() * np.sqrt(p.ess[0]) for p in posteriors]
+    assert stats.chi2(30).sf(np.sum(np.square(errors))) > 0.001
+
+
+def test_points_where_the_model_fails_are_rejected():
+    target = fitted(1, np.sqrt, np.array([0.2]), 0.5)
+    with np.errstate(invalid="ignore"):
+        points, weights, _ = on_grid(target, np.linspace(-1, 6, 7000))
+    mean = weights @ points
+    assert_moments(run(target, 0), mean, np.sqrt(weights @ (points - mean) ** 2))
+
+
+def test_a_model_that_always_fails_is_an_error():
+    target = Target.whole(2, lambda z: Misfit(z * np.nan, np.zeros(len(z))))
+    with pytest.raises(SimulatorError, match="finite outputs"):
+        run(target, 0)
+
+
+def test_a_spent_budget_returns_its_draws_as_unconverged():
+    posterior = run(fitted(2, lambda z: z, np.zeros(2), 1.0), 0, max_draws=100)
+    assert not posterior.converged
+    assert 0 < len(posterior.draws) <= 100
+    assert np.isfinite(posterior.ess).all()
