@@ -67,8 +67,8 @@ def predict(
             figures[:, rows, j] = forecast.mean, forecast.sd, *forecast.parts.values(), *band
     shown = dict(conditions.columns)
     for tag in groups:
-        if (column := tag or source.section.data.test) and table.has(column):
-            shown.setdefault(column, np.array(_cells(table, column)))
+        if (heading := tag or source.section.data.test) and table.has(heading):
+            shown.setdefault(heading, np.array(_cells(table, heading)))
     clashing = {name: f"{name}.input" for name in shown if name in ("output", *FIGURES)}
     inputs = {clashing.get(k, k): np.repeat(v, len(outputs)) for k, v in shown.items()}
     named = dict(zip(FIGURES, figures.reshape(len(FIGURES), -1), strict=True))

@@ -24,7 +24,8 @@ STEPS = (0, 1, 2, 4)
 CONVERGED_STEPS = 8
 ORDERS = (2, 3, 5, 8, 12)
 PROBES = 12  # draws on which the reference is chosen
-PILOT_SWEEPS = 30
+PILOT_SWEEPS = 50
+MANY_GROUPS = 50
 
 
 def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
@@ -86,10 +87,12 @@ def _cheapest(likelihood: Likelihood, values: Floats) -> Likelihood:
         for bent in {False, reference.bent and order > 1}
         if order <= reference.order
     }
+    # What a trend leaves hardly moves a mean, but few groups give tails that the pilot misses.
+    left_by_trend = TOLERANCE * (2 if len(likelihood.groups) >= MANY_GROUPS else 0.7)
     for rule in sorted(rules, key=lambda each: (each.runs(size), each)):
         errors = exact - (exact if rule == reference else likelihood.by_group(values, rule))
-        # A constant is safer outside the pilot's range. What a trend leaves hardly moves a mean.
-        for used, allowed in ((1, TOLERANCE / 2), (terms.shape[1], 2 * TOLERANCE)):
+        # A constant is safer outside the pilot's range, so it is tried first.
+        for used, allowed in ((1, TOLERANCE / 2), (terms.shape[1], left_by_trend)):
             correction, left = _regress(terms[:, :used], errors)
             if left <= allowed:
                 return likelihood.changed(
