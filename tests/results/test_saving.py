@@ -128,7 +128,7 @@ def test_a_replacement_that_was_cut_short_is_finished_on_loading(result, tmp_pat
 
 @pytest.mark.parametrize(
     "name",
-    ["manifest.json", "summary.json", "posterior.nc", "fit.npz", "samples.csv", "fit-data.csv"],
+    ["manifest.json", "summary.json", "posterior.nc", "fit.npz"],
 )
 def test_a_truncated_file_is_reported(result, tmp_path, name):
     result.save(tmp_path)

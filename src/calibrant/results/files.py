@@ -13,14 +13,13 @@ import numpy as np
 from calibrant.analysis.validation import Scored
 from calibrant.errors import InputError
 from calibrant.formats.csv_writer import write_csv
-from calibrant.formats.table import read_table
 from calibrant.numerics.arrays import Floats
+from calibrant.results.archive import pack_runs, read_archive, unpack_runs, write_archive
 from calibrant.results.fit import FORMAT, Emulation, Fit, Identity
 from calibrant.results.folder import MANIFEST, finish_replacing, replacing
 from calibrant.results.netcdf import read_posterior, write_posterior
-from calibrant.runs import Success
-from calibrant.simulators.table import columns_needed, read_runs, runs_as_columns
-from calibrant.study import Source, Study
+from calibrant.simulators.table import runs_as_columns
+from calibrant.study import Study
 from calibrant.study.measurements import used_columns
 
 type Contents = tuple[Study, dict[str, Any], Fit, Mapping[str, Floats], Scored]
@@ -29,8 +28,7 @@ _ALWAYS = (MANIFEST, "summary.json", "samples.csv", "posterior.nc", "fit.npz")
 
 
 def possible_files(study: Study) -> list[str]:
-    own = [_own(stem, source.name) for source in study.sources for stem in ("fit-data", "runs")]
-    return [*_ALWAYS, "validation.csv", *own]
+    return [*_ALWAYS, "validation.csv", *(_runs_file(source.name) for source in study.sources)]
 
 
 def write_results(
@@ -41,23 +39,30 @@ def write_results(
     draws: Mapping[str, Floats],
     scored: Scored,
 ) -> None:
-    tables: dict[str, Mapping[str, Any]] = {"samples.csv": draws, "validation.csv": scored}
-    arrays = {"bounds": fit.bounds, "peak": fit.peak}
-    arrays |= {f"model_error/{k}": v for k, v in fit.state.items()}
-    for source in study.sources:
-        used = used_columns(source.table, source.section, study.method.tags)
-        tables[_own("fit-data", source.name)] = used
-        if emulation := fit.emulations.get(source.name):
-            tables[_own("runs", source.name)] = runs_as_columns(emulation.runs)
-            arrays |= {f"emulator {source.name}/{k}": v for k, v in emulation.state.items()}
-    tables = {name: columns for name, columns in tables.items() if columns}
+    # The tables are for the user, who may edit them. All that loading needs is in the archive.
+    tables = {"samples.csv": draws} | ({"validation.csv": scored} if scored else {})
+    tables |= {_runs_file(name): runs_as_columns(x.runs) for name, x in fit.emulations.items()}
+    archive = {
+        "data": {
+            source.name: used_columns(source.table, source.section, study.method.tags)
+            for source in study.sources
+        },
+        "unknowns": fit.names,
+        "peak": fit.peak,
+        "model_error": fit.state,
+        "bounds": fit.bounds,
+        "emulators": {
+            name: {"kind": each.kind, "runs": pack_runs(each.runs), "state": each.state}
+            for name, each in fit.emulations.items()
+        },
+        "samples": draws,
+        "validation": scored,
+    }
     names = list(dict.fromkeys([*_ALWAYS, *tables]))
     manifest = {
         "format": FORMAT,
         "calibrant_files": names,
         "study": _stored_settings(study, summary),
-        "unknowns": fit.names,
-        "emulators": {name: emulation.kind for name, emulation in fit.emulations.items()},
         "simulators": {name: asdict(identity) for name, identity in fit.identities.items()},
         "folder": str(folder.resolve()),
     }
@@ -70,7 +75,7 @@ def write_results(
         for name, columns in tables.items():
             with (draft / name).open("w", encoding="utf-8", newline="") as stream:
                 write_csv(stream, columns)
-        np.savez(draft / "fit.npz", allow_pickle=False, **arrays)
+        write_archive(draft / "fit.npz", archive)
         write_posterior(draft / "posterior.nc", fit, study.data.only(np.flatnonzero(calibration)))
 
 
@@ -91,8 +96,8 @@ def read_results(folder: Path, functions: Mapping[str, Callable[..., Any]]) -> C
     raise InputError(problem, "Upgrade calibrant.", folder)
 
 
-def _own(stem: str, source: str) -> str:
-    return f"{stem}.{source}.csv" if source else f"{stem}.csv"
+def _runs_file(source: str) -> str:
+    return f"runs.{source}.csv" if source else "runs.csv"
 
 
 def _stored_settings(study: Study, summary: dict[str, Any]) -> dict[str, Any]:
@@ -110,9 +115,9 @@ def _stored_settings(study: Study, summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any]]) -> Contents:
-    settings = manifest["study"]
+    settings, archive = manifest["study"], read_archive(folder / "fit.npz")
     for name, stored in settings.get("datasets", {"": settings}).items():
-        stored["data"]["file"] = (folder / _own("fit-data", name)).absolute()
+        stored["data"]["table"] = archive["data"][name]
         if name in functions and "function" in stored["simulator"]:
             stored["simulator"]["function"] = functions[name]
     identities = {
@@ -121,40 +126,22 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
     }
     homes = (Path(identity.folder) for identity in identities.values())
     study = Study(next(homes, folder) / "study.toml", **settings)
-    with np.load(folder / "fit.npz") as archive:
-        arrays = dict(archive)
-
-    def under(prefix: str) -> dict[str, Floats]:
-        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-
     emulations = {
-        source.name: Emulation(
-            kind, _runs(folder, study, source), under(f"emulator {source.name}/")
-        )
-        for source in study.sources
-        if (kind := manifest["emulators"].get(source.name))
+        name: Emulation(each["kind"], unpack_runs(each["runs"]), each["state"])
+        for name, each in archive["emulators"].items()
     }
-    names = tuple(manifest["unknowns"])
-    chains = read_posterior(folder / "posterior.nc", names)
-    state = under("model_error/")
-    fit = Fit(names, *chains, arrays["peak"], state, arrays["bounds"], emulations, identities)
-    samples, scored = read_table(folder / "samples.csv"), {}
-    if "validation.csv" in manifest["calibrant_files"]:
-        table = read_table(folder / "validation.csv")
-        scored = {name: np.array(table.texts(name)) for name in table.names[:2]}
-        scored |= {name: table.numbers(name, finite=False) for name in table.names[2:]}
+    names = tuple(archive["unknowns"])
+    fit = Fit(
+        names,
+        *read_posterior(folder / "posterior.nc", names),
+        archive["peak"],
+        archive["model_error"],
+        archive["bounds"],
+        emulations,
+        identities,
+    )
     summary = json.loads((folder / "summary.json").read_bytes())
-    return study, summary, fit, {name: samples.numbers(name) for name in samples.names}, scored
-
-
-def _runs(folder: Path, study: Study, source: Source) -> list[Any]:
-    parameters = study.parameters.only(source.parameter_names)
-    wanted = columns_needed(source.dataset, parameters)
-    table = read_table(folder / _own("runs", source.name), wanted)
-    runs = read_runs(table, source.dataset, parameters)
-    if not all(isinstance(outcome, Success) for _, outcome in runs):
-        raise table.error(None, None, "A run is incomplete.", "")
-    return runs
+    return study, summary, fit, archive["samples"], archive["validation"]
 
 
 def _relocated(identity: Identity, saved_in: Path, now_in: Path) -> Identity:
