@@ -14,7 +14,8 @@ from pathlib import Path
 from calibrant.data.conditions import Test
 from calibrant.execution import Execution, Runner
 from calibrant.runs import Run
-from calibrant.simulators.command import Command, CommandSimulator
+from calibrant.simulators.command import CommandSimulator
+from calibrant.simulators.command_settings import Command
 from calibrant.simulators.outputs import collect
 
 TEST = Test(1, {"x": 2.0})
@@ -63,7 +64,9 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         (folder / "deck.j2").write_text("y = {{ k | fortran(12) }}\n")
-        command = Command(["cp", "deck", "out"], {"deck": "deck.j2"}, results="out", timeout=60)
+        command = Command(
+            command=["cp", "deck", "out"], templates={"deck": "deck.j2"}, results="out", timeout=60
+        )
         simulators = {
             "function": Trivial(),
             "function in worker": Trivial(timeout=60),

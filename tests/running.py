@@ -1,18 +1,22 @@
 """Shared by the tests that start simulators."""
 
+import json
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from calibrant.data.conditions import Test
 from calibrant.progress import Progress
 from calibrant.runs import Run, Success
-from calibrant.simulators.command import Command, CommandSimulator
+from calibrant.simulators.command import CommandSimulator
+from calibrant.simulators.command_settings import Command
 from calibrant.simulators.outputs import collect
 
 TEST = Test(1, {"x": 2.0})
@@ -31,7 +35,7 @@ def shell(folder, script, **settings):
     (folder / "model.sh").write_text(
         f'study=$(dirname "$0"); echo $1 $$ >> "$study/starts"\n{script}\n'
     )
-    command = Command(["sh", "{{ study }}/model.sh", "{{ k | integer }}"], **settings)
+    command = Command(command=["sh", "{{ study }}/model.sh", "{{ k | integer }}"], **settings)
     return CommandSimulator(command, folder, ["y"], ["k"])
 
 
@@ -59,6 +63,45 @@ def python(script, *arguments, **options):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     command = [sys.executable, script, *arguments]
     return subprocess.Popen(command, env=environment, text=True, **options)
+
+
+def installed(program):
+    import pytest  # late, since worker processes import this module too
+
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")
+
+
+@contextmanager
+def umbridge_server():
+    script = Path(__file__).parent / "simulators/umbridge_server.py"
+    with python(script, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}/"
+        finally:
+            process.kill()
+
+
+LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
+
+
+class Dask:
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        file = folder / "scheduler.json"
+        self.start("scheduler", "--port=0", f"--scheduler-file={file}")
+        wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def start(self, role, *arguments):
+        module = f"distributed.cli.dask_{role}"
+        process = python("-m", module, *LOOPBACK, *arguments, stderr=subprocess.DEVNULL)
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        return process
+
+    def worker(self):
+        scratch = f"--local-directory={self.folder}"
+        return self.start("worker", self.address, "--no-nanny", "--nthreads=1", scratch)
 
 
 class Heard(Progress):

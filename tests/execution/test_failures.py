@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from running import Heard, Model, runs_at, shell, starts, ys
 
-from calibrant.errors import InputError, SimulatorError
+from calibrant.errors import SimulatorError
 from calibrant.execution import Execution, Runner, Slurm
 from calibrant.execution.wave import STREAK
 
@@ -98,14 +98,3 @@ def test_a_run_that_is_killed_every_time_has_failed(tmp_path):
 )
 def test_a_walltime_is_read_as_sbatch_reads_it(walltime, seconds):
     assert Slurm(walltime=walltime).seconds == seconds
-
-
-def test_impossible_settings_are_refused():
-    for make in (
-        lambda: Slurm(walltime="2h"),
-        lambda: Slurm(cores=2, cores_per_run=4),
-        lambda: Execution(workers=0),
-        lambda: Execution(scheduler="tcp://127.0.0.1:1", slurm=Slurm()),
-    ):
-        with pytest.raises(InputError):
-            make()

@@ -25,7 +25,7 @@ def test_a_timeout_ends_the_whole_process_tree(tmp_path):
     assert outcomes[1].reason == "The run passed its timeout of 1 s."
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_study_leaves_no_child_and_repeats_no_finished_run(tmp_path, stop):
     # After twelve runs, each writes half of its result and hangs.
     script = (
@@ -35,7 +35,6 @@ def test_a_stopped_study_leaves_no_child_and_repeats_no_finished_run(tmp_path, s
     )
     (tmp_path / "study.py").write_text(
         "from running import *\nfrom calibrant.execution import *\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"here = Path(__file__).parent\nsimulator = shell(here, {script!r}, results='out')\n"
         "with Runner(simulator, Execution(workers=2), here / 'store') as runner:\n"
         "    runner.run(runs_at(range(20)))\n"

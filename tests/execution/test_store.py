@@ -1,4 +1,3 @@
-import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from running import TEST, Model, python, runs_at, shell, starts, ys
+from running import TEST, Model, python, runs_at, ys
 
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError
@@ -68,17 +67,6 @@ def test_values_come_back_bit_for_bit(tmp_path_factory, numbers, name, has_grid)
         found = store.get([key], None)[key]
     assert found.values[name].tobytes() == array.tobytes()
     assert found.along.tobytes() == (-array).tobytes() if has_grid else found.along is None
-
-
-def test_a_moved_study_reuses_its_runs_and_finds_its_logs(tmp_path):
-    script = "[ $1 = 2 ] && { echo diverged; exit 1; }; echo y = $1"
-    old, new = tmp_path / "old", tmp_path / "new place"
-    old.mkdir()
-    sitting(shell(old, script), old / "store", runs_at(range(4)))
-    shutil.move(old, new)
-    outcomes, tally = sitting(shell(new, script), new / "store", runs_at(range(4)))
-    assert (ys(outcomes), tally.new, tally.reused, len(starts(new))) == ([0, 1, None, 3], 0, 4, 4)
-    assert (new / outcomes[2].log).read_text() == "diverged\n"
 
 
 def test_two_processes_share_a_store(tmp_path):

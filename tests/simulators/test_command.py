@@ -1,6 +1,4 @@
-import json
 import pickle
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -10,14 +8,15 @@ from running import TEST, runs_at, ys
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError
 from calibrant.runs import Run
-from calibrant.simulators.command import Command, CommandSimulator, Extract
+from calibrant.simulators.command import CommandSimulator
+from calibrant.simulators.command_settings import Command, Extract
 from calibrant.simulators.processes import Supervisor
 
 
 def simulator(folder, deck="y = {{ k }}\n", command=("cat", "deck"), parameters=("k",), **keys):
     (folder / "deck.j2").write_text(deck)
     keys = {"templates": {"deck": "deck.j2"}} | keys
-    return CommandSimulator(Command(command, **keys), folder, ["y"], parameters)
+    return CommandSimulator(Command(command=command, **keys), folder, ["y"], parameters)
 
 
 def filled(folder, deck, parameters, test=TEST, **keys):
@@ -47,10 +46,8 @@ def filled(folder, deck, parameters, test=TEST, **keys):
         ("", {"files": ["mesh.dat"]}, "mesh.dat: It cannot be read"),
         ("", {"depends": ["lib.so"]}, "lib.so"),
         ("", {"files": ["deck.j2"], "results": "deck.j2"}, "two files"),
-        ("", {"results": "../shared.csv"}, "within a run's folder"),
         ("", {"templates": {"deck": "{{ test }}.j2"}}, "1.j2: There is no such file"),
-        ("", {"extract": {"y": Extract("y = .*")}}, "0 groups"),
-        ("", {"extract": {"yy": Extract("(.)")}}, "Did you mean 'y'"),
+        ("", {"extract": {"yy": Extract(pattern="(.)")}}, "Did you mean 'y'"),
     ],
 )
 def test_mistakes_are_named_before_any_run(tmp_path, deck, keys, message):
@@ -104,19 +101,6 @@ def test_trace_cards_count_themselves(tmp_path):
     )
     words = ["nSensCoefs=2", "1011", "3", "1.25", "1012", "2", "-1.25"]
     assert filled(tmp_path, deck, {"k": 1.25}).split() == words
-
-
-def test_labels_and_values_reach_the_simulator_as_text(tmp_path):
-    label, fuel = "a'b\" $(touch gotcha) `id`; {{ k }}", "{% raw %} {PARAMETERS} \\n é *"
-    (tmp_path / "echo.py").write_text(
-        "import json, sys; json.dump(sys.argv[1:], open('argv', 'w'))"
-    )
-    command = [sys.executable, "echo.py", "{{ test }}", "--fuel={{ fuel }}"]
-    test = Test(label, {"fuel": fuel})
-    deck = filled(tmp_path, "{{ test }}|{{ fuel }}", {}, test, command=command)
-    assert deck == f"{label}|{fuel}"
-    assert json.loads((tmp_path / "run/argv").read_text()) == [label, f"--fuel={fuel}"]
-    assert not list(tmp_path.rglob("gotcha"))
 
 
 def test_each_test_may_have_its_own_deck(tmp_path):

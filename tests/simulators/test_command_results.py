@@ -12,7 +12,7 @@ SERIES = Test(1, {}, {"t": np.array([1.0, 10.0])})
 def read(folder, text, test=POINT, outputs=("y", "z"), **keys):
     (folder / "out").write_text(text)
     keys = keys if "extract" in keys else {"results": "out"} | keys
-    return Reader(Command(["solver"], **keys), outputs).read(folder, test)
+    return Reader(Command(command=["solver"], **keys), outputs).read(folder, test)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_bad_output_is_a_failure_with_its_reason(tmp_path, text, test, reason):
 
 
 def test_a_missing_line_end_betrays_a_cut_once_another_run_had_one(tmp_path):
-    reader = Reader(Command(["solver"], results="out"), ["y"])
+    reader = Reader(Command(command=["solver"], results="out"), ["y"])
     assert "wrote no out" in reader.read(tmp_path, POINT).reason
     (tmp_path / "out").write_text("y = 1.25\n")
     assert reader.read(tmp_path, POINT).values["y"] == 1.25
@@ -99,14 +99,17 @@ def test_a_missing_line_end_betrays_a_cut_once_another_run_had_one(tmp_path):
 
 
 def test_the_end_of_run_text_is_required(tmp_path):
-    end = Extract("^Transient terminated by", "out")
+    end = Extract(pattern="^Transient terminated by", file="out")
     assert "end-of-run" in read(tmp_path, "y 1\nz 2\n", finished=end).reason
     assert read(tmp_path, "y 1\nz 2\nTransient terminated by trip\n", finished=end).values["z"] == 2
 
 
 def test_patterns_take_the_last_match_or_a_series(tmp_path):
     log = "TIME 0. VOID = 1.0D-01\nTIME 10. VOID = .5\n"
-    y, t = Extract(r"VOID =\s*(\S+)", "out"), Extract(r"TIME (\S+)", "out")
+    y, t = (
+        Extract(pattern=r"VOID =\s*(\S+)", file="out"),
+        Extract(pattern=r"TIME (\S+)", file="out"),
+    )
     assert read(tmp_path, log, POINT, ["y"], extract={"y": y}).values["y"] == 0.5
     series = read(tmp_path, log, SERIES, ["y"], extract={"y": y, "t": t})
     assert (series.along.tolist(), series.values["y"].tolist()) == ([0, 10], [0.1, 0.5])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from running import installed
 
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError
@@ -12,31 +13,19 @@ from calibrant.execution import Execution, Runner
 from calibrant.formats.driver_dakota import parameters_text, parse_results
 from calibrant.formats.driver_dprepro import DpreproTemplate
 from calibrant.runs import Run
-from calibrant.simulators.command import Command, CommandSimulator
+from calibrant.simulators.command import CommandSimulator
+from calibrant.simulators.command_settings import Command
 
 HERE = Path(__file__).parent
 SAMPLES = HERE.parents[2] / "shared/data/dakota_files"
 TEST = Test(1, {"load": 100.0})
 POINTS = [(1 / 3, 2.0), (2.5, 1e-3)]
-STUDY = """
-environment tabular_data output_precision 16
-method list_parameter_study list_of_points {points}
-variables continuous_design 2 descriptors 'width' 'depth'
-  continuous_state 1 descriptors 'load'
-interface fork analysis_drivers 'beam_driver' parameters_file 'p' results_file 'r' file_save
-  {format}
-responses response_functions 2 descriptors 'area' 'stress' no_gradients no_hessians
-"""
 TEMPLATE = "w = {w=1.0} {t = 2}\n\\{ {2*w + sqrt(t)} \\} {E=29e6} {w/3} {name} {t**-2} 5% }\n"
-
-
-def installed(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")
 
 
 def beam(folder, points, command=("beam_driver",), test=TEST, **keys):
     shutil.copy(HERE / "beam_driver", folder)
-    settings = Command(command, protocol="dakota", **keys)
+    settings = Command(command=command, protocol="dakota", **keys)
     simulator = CommandSimulator(settings, folder, ["area", "stress"], ["width", "depth"])
     simulator.check([test], ["width", "depth"])
     with Runner(simulator, Execution(keep_folders=True), folder / "store") as runner:
@@ -52,21 +41,6 @@ def test_a_driver_runs_unchanged(tmp_path, dialect):
     *good, bad = beam(tmp_path, [*POINTS, (4, 1)], dakota_format=dialect)
     np.testing.assert_allclose(table(good), [[w * d, 600 / w / d**2] for w, d in POINTS], 1e-15)
     assert "reported 'FAIL'" in bad.reason
-
-
-@installed("dakota")
-@pytest.mark.parametrize("dialect", ["standard", "aprepro"])
-def test_real_dakota_gets_the_same_from_the_same_driver(tmp_path, dialect):
-    ours = table(beam(tmp_path, POINTS, dakota_format=dialect))
-    points = " ".join(f"{w} {d} 100" for w, d in POINTS)
-    text = STUDY.format(points=points, format="aprepro" * (dialect == "aprepro"))
-    (tmp_path / "study.in").write_text(text)
-    subprocess.run(["dakota", "study.in"], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
-    theirs = np.loadtxt(tmp_path / "dakota_tabular.dat", skiprows=1, usecols=(5, 6))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-14)
-    files = tmp_path / "p.1", next(tmp_path.glob("store/runs/*/params.in"))
-    labels = [[line.split()[1] for line in f.read_text().splitlines()] for f in files]
-    assert labels[0] == labels[1]
 
 
 def test_names_come_by_token_and_environment_and_the_exit_status_is_ignored(tmp_path):

@@ -1,26 +1,26 @@
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
+from running import installed
 
 from calibrant.data.conditions import Test
 from calibrant.execution import Execution, Runner
 from calibrant.runs import Run
-from calibrant.simulators.command import Command, CommandSimulator, Extract
+from calibrant.simulators.command import CommandSimulator
+from calibrant.simulators.command_settings import Command, Extract
 
 HERE = Path(__file__).parent
 
 
-@pytest.mark.skipif(not shutil.which("gfortran"), reason="gfortran is not installed")
+@installed("gfortran")
 def test_a_compiled_program_reads_its_deck_and_is_read_back(tmp_path):
     subprocess.run(["gfortran", HERE / "cooling.f90", "-o", tmp_path / "cooling"], check=True)
     command = Command(
-        ["./cooling"],
+        command=["./cooling"],
         templates={"cooling.inp": str(HERE / "cooling.inp.j2")},
         results="cooling.out",
-        finished=Extract("NORMAL END"),
+        finished=Extract(pattern="NORMAL END"),
         line_limit=80,
     )
     simulator = CommandSimulator(command, tmp_path, ["temperature"], ["rate", "ambient"])

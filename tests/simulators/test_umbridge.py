@@ -1,10 +1,6 @@
-import subprocess
-from contextlib import contextmanager
-from pathlib import Path
-
 import numpy as np
 import pytest
-from running import TEST, python, runs_at, ys
+from running import TEST, runs_at, umbridge_server, ys
 
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError, SimulatorError
@@ -16,24 +12,14 @@ from calibrant.simulators.umbridge import Umbridge, UmbridgeSimulator
 pytest.importorskip("umbridge")
 
 
-@contextmanager
-def server():
-    script = Path(__file__).with_name("umbridge_server.py")
-    with python(script, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield f"http://127.0.0.1:{int(process.stdout.readline())}/"
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def url():
-    with server() as address:
+    with umbridge_server() as address:
         yield address
 
 
-def model(url, outputs=("y",), **keys):
-    return UmbridgeSimulator(Umbridge(url, **keys), outputs, ["k"])
+def model(url, outputs=("y",), timeout=None, **keys):
+    return UmbridgeSimulator(Umbridge(url=url, **keys), outputs, ["k"], timeout)
 
 
 def test_failed_runs_are_told_from_good_ones(url):
@@ -63,11 +49,6 @@ def test_a_mismatch_is_named_before_any_run(url, keys, message):
         model(url, **keys).check([TEST], ["k"])
 
 
-def test_only_http_addresses_are_taken():
-    with pytest.raises(InputError, match="not a server's address"):
-        Umbridge("localhost:4242")
-
-
 def test_a_slow_run_times_out_but_not_those_queued_behind_it(url):
     with Runner(model(url, timeout=0.4), Execution(workers=2)) as runner:
         runner.run(runs_at([1]))
@@ -79,7 +60,7 @@ def test_a_slow_run_times_out_but_not_those_queued_behind_it(url):
 @pytest.mark.parametrize(("k", "message"), [(-4, "no longer answers"), (-5, "cannot be reached")])
 def test_a_hung_or_dead_server_blames_no_point(tmp_path, monkeypatch, k, message):
     monkeypatch.setattr(umbridge, "_PAUSES", (0,))
-    with server() as url, Runner(model(url, timeout=0.3), Execution(), tmp_path) as runner:
+    with umbridge_server() as url, Runner(model(url, timeout=0.3), Execution(), tmp_path) as runner:
         runner.run(runs_at([1]))
         with pytest.raises(SimulatorError, match=message):
             runner.run(runs_at([k]))

@@ -4,6 +4,7 @@ import os
 import ssl
 import subprocess
 
+import line_study
 import pytest
 from running import Model, runs_at, shell, starts, wait_until, ys
 
@@ -27,14 +28,23 @@ def on_slurm(**keys):
     return Execution(slurm=Slurm(**{"queue": "test", "interface": "lo", "memory": "1GB"} | keys))
 
 
-def test_commands_run_in_jobs_and_are_stored(tmp_path):
-    script = 'sleep 0.3; [ $1 = 3 ] && exit 1; [ -n "$SLURM_JOB_ID" ] && echo y $(($1 * $SCALE))'
-    execution = on_slurm(jobs=2, cores=2, setup=("export SCALE=10",))
-    for new in (16, 0):
-        with Runner(shell(tmp_path, script), execution, tmp_path / "the store") as runner:
-            outcomes = runner.run(runs_at(range(16)))
-        assert ys(outcomes) == [None if k == 3 else 10 * k for k in range(16)]
-        assert (runner.tally.new, runner.workers) == (new, 4)
+def test_a_whole_study_runs_in_jobs_and_is_stored(tmp_path):
+    slurm = """[execution.slurm]
+        queue = "test"
+        interface = "lo"
+        jobs = 2
+        cores = 2
+        memory = "1GB"
+        setup = ["export LICENCE=1"]"""
+    script = '[ -n "$SLURM_JOB_ID" ] && [ -n "$LICENCE" ] || exit 1'
+    folder = line_study.write(tmp_path / "the study", script, slurm)
+    for first in (True, False):
+        status, messages = line_study.run(folder)
+        assert status == 0, messages
+        found, made = line_study.summary(folder), len(line_study.starts(folder))
+        new = made if first else 0
+        assert found["simulator_runs"] == {"new": new, "reused": made - new, "failed": 0}
+    line_study.assert_least_squares(found)
 
 
 def test_a_cancelled_job_is_replaced_and_its_run_is_no_failure(tmp_path):

@@ -1,4 +1,8 @@
-"""What identifies a run: everything that determines its outcome, and nothing else."""
+"""What identifies a run: everything that determines its outcome, and nothing else.
+
+Users' stores depend on these hashes, and on the simulators' fingerprints: any change to what goes
+into them makes every stored run stale.
+"""
 
 import json
 from collections.abc import Mapping

@@ -15,13 +15,13 @@ from calibrant.execution.jobs import Attempts, Backend
 from calibrant.execution.keys import Key, canonical, case_of
 from calibrant.execution.ledger import Ledger
 from calibrant.execution.local import Functions, Threads
-from calibrant.execution.settings import Execution
+from calibrant.execution.settings import LOCAL, Execution
 from calibrant.execution.store import Store
 from calibrant.execution.wave import Wave
-from calibrant.execution.worker import LOADING
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Completed, Failure, Outcome, Run, Simulator, Success, timeout_of
 from calibrant.simulators.processes import ExternalSimulator
+from calibrant.simulators.serving import LOADING
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Runner:
     def __init__(
         self,
         simulator: Simulator,
-        execution: Execution = Execution(),  # noqa: B008
+        execution: Execution = LOCAL,
         store: Path | None = None,
         progress: Progress = SILENT,
     ) -> None:

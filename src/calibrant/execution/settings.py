@@ -1,35 +1,38 @@
-"""Where and how runs are made. None of it changes what a run gives."""
+"""The `[execution]` table: where and how runs are made. None of it changes what a run gives."""
 
 import os
 import re
-from dataclasses import dataclass
+from typing import Annotated, Self
 
-from calibrant.errors import InputError
+from pydantic import Field, StrictBool, model_validator
+
+from calibrant.settings import Count, Section, refuse
 
 
-@dataclass(frozen=True)
-class Slurm:
+class Slurm(Section):
     """Batch jobs that each take runs until their walltime ends, and are then replaced."""
 
     queue: str | None = None
     account: str | None = None
-    jobs: int = 1
-    cores: int = 1  # of each job
-    cores_per_run: int = 1
+    jobs: Count = 1
+    cores: Count = 1  # of each job
+    cores_per_run: Count = 1
     memory: str = "2GB"  # of each job
     walltime: str = "01:00:00"
     interface: str | None = None  # the network to use, such as "ib0"
     setup: tuple[str, ...] = ()  # shell lines that start each job, such as "module load trace"
     directives: tuple[str, ...] = ()  # further options of sbatch
 
-    def __post_init__(self) -> None:
-        for name in ("jobs", "cores", "cores_per_run"):
-            _require_at_least(1, f"slurm.{name}", getattr(self, name))
-        _require_at_least(self.cores_per_run, "slurm.cores", self.cores)
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.cores < self.cores_per_run:
+            raise refuse(f"A job cannot hold a run. Give it {self.cores_per_run} cores.", "cores")
+        if not re.fullmatch(r"\d+(\.\d+)? ?[kmgt]i?b?", self.memory, re.IGNORECASE):
+            raise refuse(f'Found {self.memory!r}. Write it with a unit, as "4GB".', "memory")
         if not self.seconds:
-            raise InputError(
-                f"slurm.walltime is {self.walltime!r}.", 'Write it as "02:00:00" or "1-12:00:00".'
-            )
+            problem = f'Found {self.walltime!r}. Write it as "02:00:00" or "1-12:00:00".'
+            raise refuse(problem, "walltime")
+        return self
 
     @property
     def runs_per_job(self) -> int:
@@ -46,21 +49,19 @@ class Slurm:
         return 86400 * int(match[1] or 0) + within_day
 
 
-@dataclass(frozen=True)
-class Execution:
-    workers: int | None = None  # runs at a time; default: all that the cores or cluster allow
+class Execution(Section):
+    workers: Count | None = None  # runs at a time; default: all that the cores or cluster allow
     scheduler: str | None = None  # the address of a running Dask scheduler
     slurm: Slurm | None = None
-    retries: int = 0  # further attempts at a run that fails
-    retry_failed: bool = False  # try again the runs that are stored as failed
-    keep_folders: bool = False  # of successful runs; those of failed runs always stay
+    retries: Annotated[int, Field(strict=True, ge=0)] = 0  # further attempts at a run that fails
+    retry_failed: StrictBool = False  # try again the runs that are stored as failed
+    keep_folders: StrictBool = False  # of successful runs; those of failed runs always stay
 
-    def __post_init__(self) -> None:
-        if self.workers is not None:
-            _require_at_least(1, "workers", self.workers)
-        _require_at_least(0, "retries", self.retries)
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
         if self.scheduler and self.slurm:
-            raise InputError("Both scheduler and slurm are given.", "Keep one of them.")
+            raise refuse("Found scheduler and slurm. Keep one of them.")
+        return self
 
     @property
     def on_cluster(self) -> bool:
@@ -73,10 +74,8 @@ class Execution:
         return self.slurm.jobs * self.slurm.runs_per_job if self.slurm else cores()
 
 
+LOCAL = Execution.model_construct()
+
+
 def cores() -> int:
     return os.process_cpu_count() or 1
-
-
-def _require_at_least(least: int, name: str, value: int) -> None:
-    if value < least:
-        raise InputError(f"{name} is {value}.", f"It must be at least {least}.")

@@ -3,26 +3,23 @@
 These are plain subprocesses: those of `multiprocessing` would run the user's script again.
 """
 
-import faulthandler
-import os
 import pickle
 import subprocess
 import sys
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from calibrant.errors import SimulatorError
-from calibrant.runs import Failure, Outcome, Run, Simulator
+from calibrant.runs import Failure, Outcome, Run
 from calibrant.simulators.processes import LOG, Process, Supervisor, exit_failure, tail
+from calibrant.simulators.serving import LOADING, send
 
-LOADING = "CALIBRANT_LOADING_SIMULATOR"  # set in a worker until it has the simulator
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    "from calibrant.execution.worker import serve; serve()"
+    "from calibrant.simulators.serving import serve; serve()"
 )
 
 
@@ -92,15 +89,10 @@ def _ask(process: Process, question: object) -> Any:
     """The answer, or None if the process ended first."""
     assert process.stdin and process.stdout  # noqa: PT018
     try:
-        _send(process.stdin, question)
+        send(process.stdin, question)
         return pickle.load(process.stdout)
     except OSError, EOFError, pickle.UnpicklingError:
         return None
-
-
-def _send(stream: IO[bytes], message: object) -> None:
-    stream.write(pickle.dumps(message))
-    stream.flush()
 
 
 def _hang_up(process: Process) -> None:
@@ -112,37 +104,3 @@ def _hang_up(process: Process) -> None:
 def _finish(process: Process, supervisor: Supervisor) -> int:
     _hang_up(process)
     return supervisor.finish(process)
-
-
-def serve() -> None:
-    # The user's code may print or read, so our pipes move off the standard streams.
-    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    _redirect(Path(os.devnull), 0, 1, 2)
-    faulthandler.enable(c_stack=False)
-    try:
-        simulator: Simulator = pickle.loads(pickle.load(questions))
-        # A function's module loads now, so that its imports do not count against the timeout.
-        getattr(simulator, "function", None)
-    except BaseException as error:
-        _send(answers, "".join(traceback.format_exception_only(error)).strip())
-        return
-    del os.environ[LOADING]
-    _send(answers, "")
-    while questions.peek(1):
-        run, log = pickle.load(questions)
-        _redirect(log, 1, 2)
-        outcome = simulator.run(run)
-        if isinstance(outcome, Failure):
-            sys.stdout.flush()
-            sys.stderr.write(f"{outcome.message or outcome.reason}\n")
-        # On a network file system, an open log would keep its folder from being removed.
-        _redirect(Path(os.devnull), 1, 2)
-        _send(answers, outcome)
-
-
-def _redirect(file: Path, *descriptors: int) -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with file.open("ab+") as stream:
-        for descriptor in descriptors:
-            os.dup2(stream.fileno(), descriptor)

@@ -13,14 +13,15 @@ from calibrant.formats.headerless import read_matrix, read_number_rows, read_vec
 from calibrant.formats.table import Table, check_distinct
 from calibrant.formats.text import read_text
 from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.polynomials import Family
 
 MAX_DEGREE = 100
 _DEGREES = range(MAX_DEGREE + 1)
 
-type Basis = Literal["legendre", "hermite"]
+type Layout = Literal["pc", "pcs", "pcx"]
 
 # Each type's basis, and the root mean square of its polynomial of each degree.
-_TYPES: dict[str, tuple[Basis, list[float]]] = {
+_TYPES: dict[str, tuple[Family, list[float]]] = {
     "LU": ("legendre", [(2 * n + 1) ** -0.5 for n in _DEGREES]),
     "HG": ("hermite", [factorial(n) ** 0.5 for n in _DEGREES]),
     "LU_N": ("legendre", [1.0 for _ in _DEGREES]),
@@ -31,7 +32,7 @@ _TYPES: dict[str, tuple[Basis, list[float]]] = {
 class Expansion(NamedTuple):
     """In polynomials that are orthonormal for a germ uniform on [-1, 1], or standard normal."""
 
-    basis: Basis
+    basis: Family
     indices: Indices  # [terms, dimensions]
     coefficients: Floats  # [terms, outputs]
 

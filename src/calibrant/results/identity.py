@@ -12,6 +12,7 @@ from calibrant.results.fit import Identity
 from calibrant.runs import Run, Simulator, Success
 from calibrant.simulators.function import FunctionSimulator
 from calibrant.simulators.reference import Reference
+from calibrant.simulators.uqtk import UqtkSimulator
 from calibrant.study import Source
 
 REMEDY = "Put the earlier version back, or calibrate again."
@@ -20,25 +21,24 @@ REMEDY = "Put the earlier version back, or calibrate again."
 def identify(source: Source, parameters: Parameters, theta: Floats) -> Identity:
     """`theta` is a vector of all the study's `parameters` at which the simulator works."""
     simulator, test = source.simulator, source.dataset.conditions.tests[0]
-    assert simulator is not None
-    if not isinstance(simulator, FunctionSimulator):
-        return Identity(None, str(source.folder), simulator.fingerprint(test), [])
+    assert isinstance(simulator, FunctionSimulator)  # any other is emulated
     given, trial = simulator.source, _trial(simulator, source, parameters, theta)
     if reference := given if isinstance(given, Reference) else Reference.to(given):
         # A script that defines its own simulator changes for many reasons; the trial judges it.
         fingerprint = simulator.fingerprint(test)
         return Identity(str(reference), str(reference.folder), fingerprint, trial)
-    return Identity(None, str(source.folder), None, trial)
+    return Identity(None, str(source.folder), simulator.fingerprint(test), trial)
 
 
-def recover(source: Source, identity: Identity, parameters: Parameters, theta: Floats) -> Simulator:
+def recover(
+    source: Source, identity: Identity, parameters: Parameters, theta: Floats
+) -> FunctionSimulator:
     """The calibrated simulator. Changed code is refused before any of it runs."""
     simulator, test = source.simulator, source.dataset.conditions.tests[0]
-    assert simulator is not None
-    if not isinstance(simulator, FunctionSimulator):
-        if simulator.fingerprint(test) != identity.fingerprint:
-            raise InputError("The simulator has changed since the calibration.", REMEDY)
-        return simulator
+    assert isinstance(simulator, FunctionSimulator)
+    if isinstance(simulator, UqtkSimulator) and simulator.fingerprint(test) != identity.fingerprint:
+        problem = "The surrogate's files have changed since the calibration."
+        raise InputError(problem, REMEDY, source.folder / simulator.source.settings.folder)
     if isinstance(simulator.source, Reference):
         if identity.function is None:
             raise InputError(

@@ -25,11 +25,9 @@ from calibrant.simulators.command_plan import (
     values_of,
 )
 from calibrant.simulators.command_results import Reader, responses
-from calibrant.simulators.command_settings import Command, Extract
+from calibrant.simulators.command_settings import Command
 from calibrant.simulators.fingerprint import digest
 from calibrant.simulators.processes import LOG, Supervisor, exit_failure, tail
-
-__all__ = ["Command", "CommandSimulator", "Extract"]
 
 # Smaller files are copied, so that a code which writes to its input cannot spoil the original.
 _LINK_ABOVE = 10_000_000
@@ -67,7 +65,10 @@ class CommandSimulator:
 
     def fingerprint(self, test: Test) -> str:
         command = self._command
-        reading = (command.results, sorted(command.extract.items()), command.finished)
+        # Plain values only: stored runs must outlast any change to these classes.
+        searches = sorted((name, each.file, each.pattern) for name, each in command.extract.items())
+        end = (command.finished.file, command.finished.pattern) if command.finished else None
+        reading = (command.results, searches, end)
         # A driver may read its variables, and write its responses, by position.
         order = (command.dakota_format, self._parameters, list(test.inputs), self._outputs)
         plan = self._planner.plan(test).fingerprint

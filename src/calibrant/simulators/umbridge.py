@@ -9,7 +9,6 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,13 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
+from pydantic import Field, field_validator
+
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError, SimulatorError, suggest
 from calibrant.formats.numbers import parse_number
 from calibrant.runs import Failure, Outcome, Run, RunLost
+from calibrant.settings import Section, refuse
 from calibrant.simulators.fingerprint import digest
 from calibrant.simulators.outputs import collect
 from calibrant.simulators.processes import Supervisor
@@ -31,24 +33,23 @@ _LARGEST_REPLY = 200_000_000
 _NOT_THE_MODEL = {401, 403, 404, 407, 408, 429, 502, 503, 504}  # a gateway's answers
 
 
-@dataclass(frozen=True)
-class Umbridge:
-    """The fields are the keys of the study's `umbridge` table."""
+class Umbridge(Section):
+    """The study's `umbridge` table."""
 
     url: str
     model: str = "forward"
-    config: Mapping[str, Any] = field(default_factory=dict)  # passed on to the model
+    config: dict[str, Any] = Field(default_factory=dict)  # passed on to the model
     # The names that fill the model's input vectors, end to end. Default: the parameters, then
     # the numeric inputs. A test's other inputs go in `config`, under their own names.
-    arguments: Sequence[str] | None = None
-    timeout: float | None = None
+    arguments: tuple[str, ...] | None = None
     version: str = ""  # a server cannot say that its model changed; change this to say so
 
-    def __post_init__(self) -> None:
-        if not re.match(r"https?://[^\s/@]+(/\S*)?$", self.url) or not _has_valid_port(self.url):
-            raise InputError(f"{self.url!r} is not a server's address.", "Write http://HOST:PORT.")
-        if self.timeout is not None and not self.timeout > 0:
-            raise InputError(f"timeout is {self.timeout}.", "Make it positive, or leave it out.")
+    @field_validator("url")
+    @classmethod
+    def _is_address(cls, url: str) -> str:
+        if not re.match(r"https?://[^\s/@]+(/\S*)?$", url) or not _has_valid_port(url):
+            raise refuse(f"{url!r} is not a server's address. Write http://HOST:PORT.")
+        return url
 
 
 def _has_valid_port(url: str) -> bool:
@@ -93,13 +94,19 @@ def _turns(url: str) -> _Turns:
 class UmbridgeSimulator:
     """The model's output vectors, end to end, are each output in turn at the test's points."""
 
-    def __init__(self, server: Umbridge, outputs: Sequence[str], parameters: Sequence[str]) -> None:
+    def __init__(
+        self,
+        server: Umbridge,
+        outputs: Sequence[str],
+        parameters: Sequence[str],
+        timeout: float | None = None,
+    ) -> None:
         """`parameters` has the fixed ones too, in the study's order."""
         self._server, self._url = server, server.url.rstrip("/")
         self._outputs, self._parameters = tuple(outputs), tuple(parameters)
         self._sizes: dict[str, list[int]] = {}
         self._answered: Mapping[str, Any] | None = None  # a request that the model came back from
-        self.timeout = server.timeout
+        self.timeout = timeout
 
     def check(self, tests: Sequence[Test], parameter_names: Sequence[str]) -> None:
         """Raises `InputError` unless the server has the model, with the right sizes."""

@@ -1,20 +1,38 @@
 """The `[data]` table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, StrictBool, model_validator
 
-from calibrant.errors import suggest
+from calibrant.errors import InputError, suggest
+from calibrant.formats import dakota, uqtk
 from calibrant.formats.table import Table, read_table
 from calibrant.settings import Positive, Section, refuse
 
+_FORMAT_OF_KEY = {
+    "table": "table",
+    "sheet": "table",
+    "columns": "table",
+    "variances": "dakota",
+    "exp_id": "dakota",
+    "xdata": "uqtk",
+    "sd_file": "uqtk",
+}
+
 
 class DataSection(Section):
-    file: Path | None = None
+    file: Path | None = None  # for Dakota's field data, their folder
     table: Annotated[Any, Field(exclude=True)] = None  # a DataFrame, from Python
+    format: Literal["table", "dakota", "dakota-field", "uqtk"] = "table"
     sheet: str | None = None
+    columns: tuple[str, ...] | None = None  # all of them, for a file without a header
+    variances: StrictBool = False  # the file has a variance for each observation
+    exp_id: StrictBool = True
+    xdata: Path | None = None  # default: xdata.dat beside `file`
+    sd_file: Path | None = None
     inputs: tuple[str, ...] = ()
     test: str | None = None
     along: str | None = None
@@ -24,11 +42,24 @@ class DataSection(Section):
     # The keys that say what the columns mean, as opposed to where and how they are stored.
     MEANING: ClassVar = ("inputs", "test", "along", "forcing", "input_sd")
 
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        """Other programs number their experiments, and those numbers are the tests' labels."""
+        if not isinstance(given, Mapping) or (form := given.get("format", "table")) == "table":
+            return given
+        # Elsewhere a line is one point, so along a coordinate a test has many lines.
+        return given if "along" in given and form != "dakota-field" else {"test": "test", **given}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.file is None and self.table is None:
             raise refuse('Name the measurements, as in file = "measurements.csv".', "file")
         self.exactly_one("file", "table")
+        for key, form in _FORMAT_OF_KEY.items():
+            if form != self.format and key in self.model_fields_set:
+                raise refuse(f'This goes with format = "{form}". Set that, or remove this.', key)
+        if self.format == "dakota-field" and not self.along:
+            raise refuse('Name the fields\' coordinate, as in along = "time".', "along")
         if self.forcing and not self.along:
             raise refuse("Inputs that vary along a test need `along`. Name that column.", "forcing")
         for name in self.input_sd:
@@ -42,14 +73,40 @@ class DataSection(Section):
 
     def read(self, folder: Path, wanted: list[str], observed: Sequence[str], name: str) -> Table:
         """`wanted` are all the columns that the study uses, and `observed` its measured outputs."""
-        given = self.table if self.file is None else self.file
-        return as_table(given, folder, wanted, name, self.sheet)
+        if self.file is None:
+            return as_table(self.table, folder, wanted, name)
+        file, known = folder / self.file, [*self.inputs, *self.profile]
+        match self.format:
+            case "table":
+                return read_table(file, wanted, self.sheet, columns=self.columns)
+            case "dakota":
+                return dakota.read_scalar_data(
+                    file, known, observed, variances=self.variances, exp_id=self.exp_id
+                )
+            case "dakota-field":
+                return self._read_fields(file, wanted, observed)
+            case "uqtk":
+                if len(observed) > 1:
+                    problem = "UQTk's data hold one output: further columns are replicates."
+                    raise InputError(problem, "Make a data set of each output.", file)
+                xdata = folder / self.xdata if self.xdata else file.with_name("xdata.dat")
+                sd = folder / self.sd_file if self.sd_file else None
+                return uqtk.read_data(xdata, file, known, observed[0], sd)
+
+    def _read_fields(self, folder: Path, wanted: list[str], observed: Sequence[str]) -> Table:
+        table, covariances = dakota.read_field_data(folder, self.inputs, observed, self.profile[0])
+        for output, rows, matrix in covariances:
+            if f"{output}_sd" in wanted and np.triu(matrix, 1).any():
+                raise InputError(
+                    "It holds correlated noise, which calibrant does not model.",
+                    "Keep only the diagonal; model error then takes up what the points share.",
+                    folder / f"{output}.{table.texts('test')[rows[0]]}.sigma",
+                )
+        return table
 
 
-def as_table(
-    given: Any, folder: Path, wanted: list[str], name: str, sheet: str | None = None
-) -> Table:
+def as_table(given: Any, folder: Path, wanted: list[str], name: str) -> Table:
     """From a path, or from a DataFrame, which messages then call `name`."""
     if isinstance(given, str | Path):
-        return read_table(folder / given, wanted, sheet)
+        return read_table(folder / given, wanted)
     return given if isinstance(given, Table) else Table.from_columns(given, name)

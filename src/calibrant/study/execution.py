@@ -1,7 +1,5 @@
 """The `[execution]` table."""
 
-from calibrant.settings import Section
+from calibrant.execution.settings import Execution
 
-
-class ExecutionSection(Section):
-    pass
+ExecutionSection = Execution

@@ -16,9 +16,9 @@ from calibrant.parameters import Parameters
 from calibrant.predictor import Predictor, Selecting
 from calibrant.runs import Outcome, Run, Simulator
 from calibrant.simulators.table import check_coverage, columns_needed, read_runs
-from calibrant.study.data import as_table
 from calibrant.study.measurements import columns_named, read_dataset
 from calibrant.study.sections import EmulatorSection, SourceSection
+from calibrant.study.simulator import RunsSection
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Source:
     def listed_runs(self, parameters: Parameters) -> list[tuple[Run, Outcome]]:
         """Its table of runs, checked against the priors and the tests."""
         wanted, place = columns_needed(self.dataset, parameters), key(self.name, "simulator.runs")
-        table = as_table(self.section.simulator.runs, self.folder, wanted, place)
+        assert isinstance(self.section.simulator, RunsSection)
+        table = self.section.simulator.read(self.folder, wanted, place)
         check_coverage(table, self.dataset, parameters)
         return read_runs(table, self.dataset, parameters)
 

@@ -1,9 +1,9 @@
 """Opens the runner that makes and stores a source's runs."""
 
-from os import W_OK, PathLike, access
+from os import PathLike
 from pathlib import Path
 
-from calibrant.execution import Execution, Runner
+from calibrant.execution import Runner
 from calibrant.progress import Progress
 from calibrant.study import Source, Study
 
@@ -17,12 +17,8 @@ def store_beside(results: Path) -> Path:
     return results.resolve().parent / STORE
 
 
-def runner_for(
-    study: Study, source: Source, store: StoreFolder, progress: Progress
-) -> Runner | None:
-    """None for a table of runs. The store defaults to a folder beside the study."""
+def runner_for(study: Study, source: Source, store: Path, progress: Progress) -> Runner | None:
+    """None for a table of runs."""
     if source.simulator is None:
         return None
-    if store is None:
-        store = (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
-    return Runner(source.simulator, Execution(), Path(store), progress)
+    return Runner(source.simulator, study.settings.execution, store, progress)

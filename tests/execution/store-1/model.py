@@ -1,0 +1,2 @@
+def line(x, fuel, t, k):
+    return k * x + t
