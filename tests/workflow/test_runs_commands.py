@@ -90,7 +90,7 @@ def test_a_filled_design_is_a_table_of_runs_and_leads_to_the_next_wave(tmp_path)
         assert wave.y.isna().sum() == len(wave) == count
         table = pd.concat([table, wave.assign(y=decay(wave.x, wave.a, wave.b))])
         table.to_csv(tmp_path / "r.csv", index=False)
-        if count == 12:
+        if len(table) == 12:
             early = calibrate(type(study).from_file(study.file))
     late = calibrate(type(study).from_file(study.file))
     assert "calibrant design" in "".join(findings(early, "emulator_dominates").values())

@@ -17,7 +17,8 @@ from calibrant.numerics.arrays import Floats, Indices
 from calibrant.runs import Run
 
 EXPLORING = 1 / 8  # of each wave
-CANDIDATES, WORKING_NUMBERS = 1500, 2e7
+CANDIDATES, WORKING_NUMBERS = 1000, 2e7
+LEAST_RATE = 2  # the error's variance falls at least as this power of the added runs
 FORESEEN = 48  # runs whose gain is worked out; beyond them it is extrapolated
 
 
@@ -44,20 +45,20 @@ class Advice:
         error, identity = self._error_at(rivals), np.eye(len(rivals.theta))
         far = self._best(error, rivals, identity, exploring, risk, rng)
         influence = self.exposure.influence
-        near = self._best(self._error, influence, self._contrasts, count - exploring, risk, rng)
+        near = self._best(self._error, influence, self._centring, count - exploring, risk, rng)
         return [run for run, _ in (*near, *far)]
 
     def runs_needed(self, reduction: float, risk: Risk, rng: Generator) -> int:
         """About how many well placed runs would divide the error by `reduction`."""
-        influence, contrasts = self.exposure.influence, self._contrasts
+        influence, contrasts = self.exposure.influence, self._centring
         best = self._best(self._error, influence, contrasts, FORESEEN, risk, rng)
         total = np.trace(contrasts @ self._covariance @ contrasts.T)
         left = np.maximum(1 - np.cumsum([gain for _, gain in best]) / max(total, 1e-300), 1e-12)
         if left[-1] <= reduction**-2:
             return int(np.argmax(left <= reduction**-2)) + 1
-        # Averaging alone makes the variance fall as fast as one over the runs.
+        # Later runs follow the narrowing posterior, and so gain more than these would.
         half = len(left) // 2
-        rate = max(np.log(left[half] / left[-1]) / np.log(2), 1)
+        rate = max(np.log(left[half] / left[-1]) / np.log(2), LEAST_RATE)
         return int(np.ceil(len(left) * (left[-1] * reduction**2) ** (1 / rate)))
 
     @cached_property
@@ -73,10 +74,6 @@ class Advice:
         """An error that is the same at every anchor leaves the posterior as it is."""
         count = len(self.exposure.standard)
         return np.eye(count) - 1 / count
-
-    @cached_property
-    def _contrasts(self) -> Floats:
-        return self._centring
 
     def _dataset(self, influence: Influence) -> Dataset:
         return next(each for each in influence.data.datasets if each.name == self.dataset)

@@ -42,7 +42,8 @@ class Term:
 
     @cached_property
     def _white(self) -> Floats:
-        return self._prior_with(self._centres) @ self.process.posterior.whiten.T
+        white: Floats = self._prior_with(self._centres) @ self.process.posterior.whiten.T
+        return white
 
     def place(self, tests: Indices, unit: Floats) -> tuple[Floats, Floats]:
         sample, kernel = self.process.sample, self.process.kernel
@@ -63,8 +64,10 @@ class Term:
 
     def _prior_with(self, placed: tuple[Floats, Floats]) -> Floats:
         inputs, theta = self._placed
-        prior: Floats = self._scaled @ correlation(inputs, placed[0])
-        return prior * correlation(theta, placed[1])
+        prior: Floats = (
+            self._scaled @ correlation(inputs, placed[0]) * correlation(theta, placed[1])
+        )
+        return prior
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,7 @@ class _View:
         cross, self._white = term.with_points(self._placed)
         self._cross = contrasts @ cross
         self._variance = 1 - np.einsum("ij,ij->j", self._white, self._white)
+        self._picked = np.empty((0, len(tests)))  # the rows that the picks add to `_white`
         self._nugget = max(term.process.kernel.nugget, LEAST_NUGGET)
 
     def gains(self) -> Floats:
@@ -148,10 +152,10 @@ class _View:
         inputs, theta = self._placed
         sd = np.sqrt(max(self._variance[pick], 0) + self._nugget)
         prior = _kernel((inputs[[pick]], theta[[pick]]), self._placed)[0]
-        column = (prior - self._white[:, pick] @ self._white) / sd
+        column = (prior - sum(rows[:, pick] @ rows for rows in (self._white, self._picked))) / sd
         self._cross -= np.outer(self._cross[:, pick] / sd, column)
         self._variance -= column**2
-        self._white = np.vstack([self._white, column])
+        self._picked = np.vstack([self._picked, column])
 
 
 def _kernel(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> Floats:

@@ -7,6 +7,7 @@ from calibrant.errors import SimulatorError
 from calibrant.execution.wave import describe, duration
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Failure, Run
+from calibrant.screening.plan import Plan
 from calibrant.study import Study
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.setup import opened
@@ -19,6 +20,7 @@ from calibrant.workflow.waves import Waves
 class Cost:
     """Of one simulator that we launch and emulate. An adaptive design may stop short of it."""
 
+    screening: int
     training: int
     held_out: int
     treatment: int  # `modular`'s discrepancy and self-test
@@ -30,10 +32,11 @@ class Cost:
 
     @property
     def total(self) -> int:
-        return self.training + self.held_out + self.treatment + self.validation
+        return self.screening + self.training + self.held_out + self.treatment + self.validation
 
     def __str__(self) -> str:
         parts = {
+            "to screen the parameters": self.screening,
             "to train the emulator": self.training,
             "to emulate the held-out tests": self.held_out,
             "for the discrepancy and its self-test": self.treatment,
@@ -89,7 +92,9 @@ def _cost(waves: Waves, supply: Supply) -> Cost:
     schedule, (known, finished) = waves.schedules[supply], waves.foreseen(supply)
     treatment, validation = len(schedule.for_treatment), len(schedule.for_validation)
     training = len(known) - treatment - schedule.held_out_count if finished else schedule.budget
+    screening = _screening_runs(supply)
     return Cost(
+        screening,
         training,
         schedule.held_out_count,
         treatment,
@@ -97,5 +102,12 @@ def _cost(waves: Waves, supply: Supply) -> Cost:
         supply.runner.stored([*known, *schedule.for_validation]),
         supply.journal.read("seconds"),
         supply.runner.workers,
-        not finished,
+        bool(screening) or not finished,
     )
+
+
+def _screening_runs(supply: Supply) -> int:
+    if (settings := supply.study.settings.screening) is None:
+        return 0
+    tests = len(supply.source.dataset.conditions.labels)
+    return Plan.of(len(supply.parameters), tests, False, settings.method, settings.runs).runs

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from calibrant.adaptive import influence
 from calibrant.adaptive.advice import Advice
 from calibrant.adaptive.risk import Risk
+from calibrant.adaptive.sizes import BATCH
 from calibrant.data.conditions import Test
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
@@ -20,6 +21,7 @@ from calibrant.workflow.supply import Supply
 
 # In posterior sds: adaptive design stops below the first, and a finding is made above the second.
 NEGLIGIBLE, MATERIAL = 0.1, 0.35
+POOR_Q2 = 0.7
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,16 @@ class Outlook:
     def emulator_dominates(self) -> Iterator[Finding]:
         for supply in self.setup.emulated:
             errors = self.errors(supply)
-            if errors.max() <= MATERIAL:
+            worst, error, made = int(errors.argmax()), errors.max(), len(supply.runs)
+            if error <= MATERIAL:
                 continue
-            worst, made = int(errors.argmax()), len(supply.runs)
             name, widening = self.treatment.names[worst], self.exposure.widening[worst]
+            # As the posterior narrows, the error across it falls of its own accord.
+            reduction = max(error / widening, np.sqrt(error * MATERIAL)) / MATERIAL
             advice = self.advice[supply.source.name]
-            needed = advice.runs_needed(errors[worst] / NEGLIGIBLE, self.risk(supply), self.rng)
-            moved = "more than its sd" if errors[worst] > 1 else f"about {errors[worst]:.1f} sd"
+            needed = advice.runs_needed(reduction, self.risk(supply), self.rng)
+            needed = BATCH * -(-min(needed, 10 * made) // BATCH)
+            moved = "more than its sd" if error > 1 else f"about {error:.1f} sd"
             wider = f" and makes it {widening:.1f} times as wide" if widening >= 1.1 else ""
             whose = f" of {supply.source.name}" if supply.source.name else ""
             yield Finding(
@@ -98,7 +103,7 @@ class Outlook:
                 name,
                 f"The error of the emulator{whose}, trained on {made:,} runs, may move the "
                 f"posterior of {name} by {moved}{wider}. Roughly {needed:,} more runs, placed near "
-                f"the posterior, would remove that. {_remedy(supply, needed)}",
+                f"the posterior, should make that small. {_remedy(supply, needed)}{_poor(supply)}",
             )
 
     @cached_property
@@ -112,3 +117,13 @@ def _remedy(supply: Supply, needed: int) -> str:
     total = len(supply.runs) + len(supply.rejected) + needed
     design = ' and design = "adaptive"' if supply.source.emulator.design == "lhs" else ""
     return f"Under [emulator], set runs = {total}{design}; the stored runs will be reused."
+
+
+def _poor(supply: Supply) -> str:
+    fits = {name: each["q2"] for name, each in supply.emulator.checks.items()}
+    if not (poor := [name for name, q2 in fits.items() if q2 is not None and q2 < POOR_Q2]):
+        return ""
+    return (
+        f" It hardly follows {', '.join(poor)} at all, so do not rely on these figures. If that "
+        'spans orders of magnitude over the priors, narrow them or use transform = "log".'
+    )

@@ -48,8 +48,8 @@ class Probe:
 
     def is_quick(self, runner: Runner, rehearsed: Rehearsed, journal: Journal) -> bool:
         """Times the function in this process, and hands the runs to `runner` if it is slow."""
-        if (quick := journal.read("quick")) is not None:
-            return bool(quick)
+        if (noted := journal.read("quick")) is not None:
+            return bool(noted)
         made, limit = rehearsed.made, QUICK_SECONDS / len(self.conditions.labels)
         vectorised, least, handed = self.direct.simulator.calling != "scalar", np.inf, 0
 

@@ -60,7 +60,8 @@ class Supply:
         if not self.emulated and not self.direct:
             problem = "Only a Python function can be called directly."
             raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")
-        if (source.emulator.runs or self.least_runs) < self.least_runs:
+        too_few = (source.emulator.runs or self.least_runs) < self.least_runs
+        if too_few and not self.study.settings.screening:  # which may leave fewer parameters
             problem = f"An emulator of {len(self.parameters)} parameters needs more runs."
             raise InputError(problem, f"Allow at least {self.least_runs}.", place="emulator.runs")
 

@@ -76,10 +76,11 @@ class Schedule:
         """Runs spread over the priors, with `stored` ones in their place where those will do."""
         count, rng = self.budget, self.rng("design")
         if self.adaptive:
-            inputs = len(self.source.dataset.conditions.inputs)
-            count = sizes.first_wave(len(self.parameters), inputs, self.budget, self.workers)
+            axes = len(self.parameters), len(self.source.dataset.conditions.inputs)
+            unrun = len(self.calibrating) - len(self._nominal)
+            count = sizes.first_wave(*axes, unrun, self.budget, self.workers)
         planned = spread_runs(self.calibrating, self.parameters, count, rng)
-        room = self.budget - len(planned) - len(self._nominal)
+        room = max(self.budget - len(planned) - len(self._nominal), 0)
         return [*self.reusing(planned, stored, self.calibrating, room), *self._nominal]
 
     def held_out_wave(self, stored: Sequence[Run] = ()) -> list[Run]:
@@ -173,4 +174,4 @@ def _furthest_apart(tests: Sequence[Test], count: int) -> list[Test]:
         pick = extremes[turn] if turn < len(extremes) else room.argmax()
         room = np.minimum(room, ((points - points[pick]) ** 2).sum(axis=1))
         room[pick] = -1
-    return [tests[position] for position in np.flatnonzero(room < 0)]
+    return [tests[position] for position in np.flatnonzero(room < 0).tolist()]
