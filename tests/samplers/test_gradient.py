@@ -49,10 +49,11 @@ def test_the_metric_of_a_gaussian_is_exact_from_few_draws():
     [
         ("numpy", lambda x: np.e**x, {"likelihood": "joint"}),
         ("numpy", np.exp, {"likelihood": "kde"}),
+        ("jax", lambda x: np.e**x + (0 * x) ** 0.5, {}),  # JAX's own slope is NaN
         ("scalar", math.exp, {"varies_with": ["x"], "likelihood": "abc"}),
     ],
 )
-def test_slopes_of_a_function_not_written_for_jax(calling, exp, keys):
+def test_slopes_match_differences_however_the_function_is_written(calling, exp, keys):
     simulator = {"function": lambda x, scale, rate: scale * exp(rate * x) - 2, "calling": calling}
     embedded = treatment(study(model_error=keys, simulator=simulator), tolerance=np.ones(len(X)))
     target, z = embedded.target(), embedded.hint + 0.1

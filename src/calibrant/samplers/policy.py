@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from calibrant.samplers.gradient import GradientWalkers
 
 CHAINS = 4
-WIDEST_WITHOUT_GRADIENTS = 30  # unknowns
+WIDEST_WITHOUT_GRADIENTS = 12  # unknowns
 RHAT_LIMIT = 1.01
 BUDGET_PER_EFFECTIVE_DRAW = 500
-DRAWS_PER_TRAJECTORY = 10  # what one move by gradients takes of the budget
+DRAWS_PER_TRAJECTORY = 25  # what one move by gradients takes of the budget
 BURN_IN = 8  # sweeps
 
 
@@ -90,6 +90,9 @@ def sample(
         stretch = _walk(walkers, goal, rng, progress)
         confirmed = start.restarts is None or _confirmed(target, stretch, start.restarts)
     chains, log_posterior = stretch.chains()
+    if stretch.shortfall > 1 and target.traceable and goal.max_draws is None:
+        # Walkers can stick in a curved tail, which trajectories follow.
+        return _sample_by_gradients(target, goal, rng, progress, chains[0, -1])
     proposals = tuple(mover.mixture for mover in walkers.movers)
     mixed = stretch.shortfall <= 1
     return Posterior(chains, log_posterior, stretch.rhat, stretch.ess, mixed, proposals, confirmed)
@@ -114,8 +117,10 @@ def _sample_by_gradients(
             stretch.extend(min(more, budget - stretch.sweeps), rng, report)
             stretch.diagnose()
             more = ceil(stretch.sweeps * np.clip(stretch.shortfall - 1, 0.15, 0.5))
-    figures = stretch.rhat, stretch.ess, stretch.shortfall <= 1
-    return Posterior(*stretch.chains(), *figures, walkers.proposals, walkers.confirmed)
+    (chains, heights), mixed = stretch.chains(), stretch.shortfall <= 1
+    return Posterior(
+        chains, heights, stretch.rhat, stretch.ess, mixed, walkers.proposals, walkers.confirmed
+    )
 
 
 class _Stretch:

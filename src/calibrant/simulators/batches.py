@@ -27,14 +27,14 @@ def batched(simulator: FunctionSimulator, parameters: Parameters, conditions: Co
 def differentiable(
     simulator: FunctionSimulator, parameters: Parameters, conditions: Conditions, plain: Batch
 ) -> Batch:
-    """`plain` for JAX's tracers: traced if it can be, else called back."""
+    """`plain` for JAX's tracers: with JAX's own slopes if it has any, else differences."""
     from calibrant.simulators.slopes import traces_alike, with_differences
 
-    traced = _jax(simulator, parameters, conditions)
-    if simulator.calling == "jax" or traces_alike(traced, plain, parameters):
+    traced, native = _jax(simulator, parameters, conditions), simulator.calling == "jax"
+    if traces_alike(traced, None if native else plain, parameters):
         return traced
     tests = conditions.test[conditions.points[0]]
-    return with_differences(plain, parameters, len(simulator.outputs), tests)
+    return with_differences(plain, parameters, len(simulator.outputs), tests, traceable=native)
 
 
 def _spans(conditions: Conditions) -> tuple[slice, ...]:
