@@ -45,9 +45,7 @@ def main():
     parser.add_argument("--simulators", nargs="+", default=list(SIMULATORS), choices=SIMULATORS)
     parser.add_argument("--workers", type=int)
     given, met = parser.parse_args(), True
-    print(
-        "| Simulator | Model error | Held | Worst parameter | Held under `none` | Width / `none` | Converged |"
-    )
+    print("| Simulator | Error | Held | Worst parameter | Held by none | Width ratio | Converged |")
     print("| --- " * 7 + "|")
     with ProcessPoolExecutor(given.workers) as pool:
         for simulator in given.simulators:
