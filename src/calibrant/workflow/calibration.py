@@ -15,12 +15,13 @@ from calibrant.results.fit import Fit
 from calibrant.results.identity import identify
 from calibrant.samplers.policy import Goal, Posterior, sample
 from calibrant.study import Study
+from calibrant.workflow.diagnosis import diagnose
 from calibrant.workflow.failures import failure_findings
 from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening import screened
 from calibrant.workflow.setup import Setup, opened
-from calibrant.workflow.summary import summarise
+from calibrant.workflow.summary import plain, summarise
 from calibrant.workflow.waves import make_runs
 
 
@@ -43,12 +44,15 @@ def infer(setup: Setup) -> Result:
     scored = _validate(setup, treatment, posterior)
     progress.start("Summing up")
     fit = _fit(setup, treatment, posterior, values)
+    diagnosed, figures = diagnose(study, treatment, posterior, scored)
     found = [
         *findings.unconverged(posterior, treatment.names, goal),
         *treatment.findings(values, study.rng("self-test")),
         *_run_findings(setup, treatment, values),
+        *diagnosed,
     ]
     summary = summarise(study, treatment, posterior, fit, setup.supplies, scored, found)
+    summary |= plain(figures)
     return Result(study, summary, fit, treatment.handover(values, study.rng("handover")), scored)
 
 

@@ -73,14 +73,14 @@ def summarise(
         **treatment.details(fit.values),
         "findings": [finding._asdict() for finding in findings],
     }
-    return {key: _plain(value) for key, value in summary.items()}
+    return {key: plain(value) for key, value in summary.items()}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As strict JSON has it: no NaN, and no NumPy types."""
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not isfinite(value) else value
