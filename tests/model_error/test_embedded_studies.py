@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from model_error.embedding_cases import X, Y, exponential, study
+from scipy import stats
 from typer.testing import CliRunner
 
 import calibrant
@@ -103,6 +104,8 @@ def test_every_way_to_reach_the_simulator_gives_one_answer(calibrate, likelihood
     priors = {"scale": {"uniform": [0, 3]}, "rate": {"uniform": [0, 2]}}
     keys = {**ONE, "likelihood": likelihood, "coefficient_bound": 0.3}
     direct = study(traceable, keys, parameters=priors, validation={"holdout": [3, 12, 20]})
+    if likelihood == "joint":  # its posterior has heavy tails
+        direct = direct.changed(sampler={"ess": 2000})
     changes = [{"emulator": {"kind": kind, "runs": 100, "design": "lhs"}} for kind in ("gp", "pc")]
     if likelihood == "marginal":
         changes += [{"simulator": {"function": traceable, "calling": x}} for x in ("scalar", "jax")]
@@ -160,6 +163,18 @@ def test_data_sets_with_logs_gaps_profiles_and_unknown_noise_recover_the_spread(
     ]
     for each, truth in zip(found, [2, 1, 0.2, 0.1], strict=True):
         assert abs(each["mean"] - truth) < 3 * each["sd"] < 0.1
+
+
+def test_the_band_at_the_maximum_follows_a_skewed_output(calibrate):
+    def model(x, scale, rate):
+        return {"y": exponential(x, scale, rate), "far": np.exp(3 * scale) + 0 * x}
+
+    outputs = {"y": {"noise": 0.1}, "far": {"observed": False}}
+    result = calibrate(study(model, ONE, outputs=outputs))
+    (centre, _, sd), far = result.fit.peak, result.predict({"x": [0.0]}, at_map=True).iloc[1]
+    exact = stats.lognorm(3 * sd, scale=np.exp(3 * centre))
+    expected = exact.mean(), exact.std(), *exact.ppf([0.025, 0.975])
+    assert (far["mean"], far.sd, far.q025, far.q975) == pytest.approx(expected, rel=0.02)
 
 
 def test_units_do_not_matter(calibrate):

@@ -17,7 +17,7 @@ WALL = 1 - 1e-6
 def confine(push: Propagator, values: Array) -> tuple[Array, Array]:
     """From values that fill their priors' ranges to allowed ones, and the log Jacobian."""
     xp, expansion = namespace(values), push.expansion
-    if np.isinf(expansion.parameters.bounds[:, expansion.positions]).all():
+    if not expansion.bounded:
         return values, xp.zeros(len(values))
     reach = expansion.reach(values, push.offsets(values)).max(axis=(1, 2))
     if xp is np and reach.max() <= FREE:

@@ -42,6 +42,10 @@ class Expansion:
         return np.flatnonzero(np.isin(self.parameters.names, self.names))
 
     @cached_property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.parameters.bounds[:, self.positions]).any())
+
+    @cached_property
     def size(self) -> int:
         """The number of coefficients, known without listing them."""
         order, count = self.settings.order, len(self.names)

@@ -78,7 +78,7 @@ class Joint(Likelihood):
 
     def misfit(self, values: Array, rest: Rest) -> Misfit:
         pushed, xp = self.push(values), namespace(values)
-        if any(each.ndim == 3 for each in rest):
+        if any(each.ndim == 3 for each in rest) or pushed.factor.shape[1] > len(self.measured):
             return gaussian(self.measured - pushed.mean, _covariance(pushed.factor, rest))
         variance = variances(rest)
         white, offset = independent(self.measured - pushed.mean, variance)

@@ -32,6 +32,8 @@ def first_fit(treatment: Embedded, rng: Generator) -> State:
             pilot, draws = _fitted(replace(pilot, state=treatment.state), rng)
         while "plane" not in pilot.state and likelihood != "kde":
             rung = pilot.rung
+            if likelihood == "joint":
+                draws = _as_wide_as_the_prior(pilot, rng)
             while pilot.rung < pilot.ladder.top and pilot.inaccuracy(draws) > 1:
                 pilot = _with(pilot, rung=np.array([pilot.rung + 1.0]))
             if pilot.rung == rung:
@@ -58,6 +60,14 @@ def _fitted(pilot: Embedded, rng: Generator) -> tuple[Embedded, Floats]:
     fall = peak.heights - target.posterior_misfit(z).log_density
     z = np.vstack([peak.points, z[fall < target.size + 2][: TRIALS // 4]])
     return _with(pilot, hint=peak.points[0]), pilot.values(z)
+
+
+def _as_wide_as_the_prior(pilot: Embedded, rng: Generator) -> Floats:
+    """Values at the peak's λ. One draw of the germ, as `joint` has it, says little of δ."""
+    z, count = rng.standard_normal((TRIALS, len(pilot.names))), len(pilot.problem.parameters)
+    z[:, :count] = pilot.hint[:count]
+    values: Floats = pilot.values(z)
+    return values
 
 
 def _plane(problem: Problem, rng: Generator) -> Floats | None:

@@ -12,8 +12,8 @@ from calibrant.numerics.arrays import Array, Floats, Mask, in_chunks, namespace
 from calibrant.numerics.quadrature import Rule, even_rule, gauss_rule, gauss_size
 
 MOST_NODES = 3000
-# Finer Gauss rules reach so far into the tails that the bounds would squeeze δ.
-GAUSS_RUNGS = 4
+GAUSS_RUNGS = 9
+BOUNDED_RUNGS = 4  # finer rules reach so far into a Gaussian's tails that a bound would squeeze δ
 EVEN_NODES = 512
 REFERENCE_NODES = 2048
 
@@ -40,7 +40,10 @@ class Ladder:
             for level in range(order, order + GAUSS_RUNGS + 2)
             if gauss_size(len(expansion.names), level) <= MOST_NODES
         ]
-        self.top = min(len(self._levels), GAUSS_RUNGS)
+        bounded = expansion.bounded and expansion.settings.germ == "gaussian"
+        small = sum(gauss_size(self._germ[1], level) <= EVEN_NODES for level in self._levels)
+        rungs = BOUNDED_RUNGS if bounded else int(np.clip(small, BOUNDED_RUNGS, GAUSS_RUNGS))
+        self.top = min(len(self._levels), rungs)
 
     def rule(self, rung: int) -> Rule:
         if rung == self.top:

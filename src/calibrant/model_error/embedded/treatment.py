@@ -227,7 +227,10 @@ class Embedded(Treatment):
 
     @cached_property
     def _batch_limit(self) -> int:
-        return min(self.push.batch_limit, self.problem.batch_limit(dense=False))
+        dense = self.settings.likelihood == "joint" and len(self.push.rule) > len(
+            self.problem.data.values
+        )
+        return min(self.push.batch_limit, self.problem.batch_limit(dense))
 
     @cached_property
     def _log_prior_inside(self) -> float | None:
