@@ -15,6 +15,13 @@ def trained_at(result, name, source=""):
     return np.array([run.parameters[name] for run, _ in result.fit.emulations[source].runs])
 
 
+def handed_over(study):
+    with opened(study, None, SILENT) as setup:
+        setup.prepare()
+        make_runs(setup)
+        return Outlook.rough(setup).exposure.influence.theta
+
+
 def test_it_stops_early_at_the_direct_answer_where_a_hypercube_falls_short(tmp_path):
     study = written(tmp_path, simulator=QUICK, sampler={"ess": 1000})
     direct, adaptive = calibrate(study), calibrate(study.changed(emulator={"runs": 120}))
@@ -47,7 +54,7 @@ def test_both_modes_are_kept(tmp_path):
 @pytest.mark.parametrize(
     "tables",
     [
-        {"emulator": {"kind": "pc", "runs": 64}},
+        {"emulator": "pc"},
         {"data": {"file": "data.csv", "along": "x"}},
         {"outputs": {"y": {"noise": 0.02, "transform": "log"}}, "validation": {"holdout": [2]}},
     ],
@@ -55,12 +62,12 @@ def test_both_modes_are_kept(tmp_path):
 def test_other_emulators_reach_the_direct_answer(tmp_path, tables):
     priors = {"a": {"lognormal": [2, 0.5]}, "b": {"uniform": [0, 3]}}
     study = written(tmp_path, simulator=QUICK, parameters=priors, sampler={"ess": 1000})
-    study = study.changed(**{"emulator": {"runs": 64}} | tables)
+    study = study.changed(**{"emulator": "gp"} | tables)
     assert worst_gap(calibrate(study), calibrate(study.changed(emulator="none"))) < 0.35
 
 
 @pytest.mark.parametrize("kind", ["koh", "modular", "embedded", "hierarchical"])
-def test_runs_gather_where_each_treatment_needs_them(tmp_path, kind):
+def test_each_treatment_reaches_the_direct_answer(tmp_path, kind):
     varying = {"parameters": ["a"]} if kind in ("embedded", "hierarchical") else {}
     x = np.linspace(0.2, 2, 12)
     y = decay(x, np.random.default_rng(1).normal(2.5, 0.15 * bool(varying), 12), 0.8)
@@ -68,16 +75,13 @@ def test_runs_gather_where_each_treatment_needs_them(tmp_path, kind):
         tmp_path,
         simulator=QUICK,
         data={"table": {"x": x, "y": y}, "inputs": ["x"]},
-        emulator={"runs": 32},
+        emulator={"runs": 64},
         model_error={"kind": kind, **varying},
     )
-    with opened(study, None, SILENT) as setup:
-        setup.prepare()
-        make_runs(setup)
-        supply, outlook = setup.supplies[0], Outlook.rough(setup)
-        needed = np.array([r.parameters["a"] for r in outlook.draws(supply, [None], 100)])
-    last = np.array([run.parameters["a"] for run, _ in supply.runs[-8:]])
-    assert np.median(abs(last - needed.mean())) < max(3 * needed.std(), 0.3)
+    emulated, direct = map(handed_over, (study, study.changed(emulator="none")))
+    # Either mean has a sampling error of about 0.12 sd.
+    assert np.all(abs(emulated.mean(axis=0) - direct.mean(axis=0)) < 0.6 * direct.std(axis=0))
+    assert emulated.std(axis=0) == pytest.approx(direct.std(axis=0), rel=0.4)
 
 
 def test_each_data_set_has_waves_of_its_own(tmp_path):

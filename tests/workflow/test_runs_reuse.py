@@ -11,6 +11,7 @@ from calibrant import calibrate, load
 from calibrant.errors import InputError
 from calibrant.execution import Runner
 from calibrant.workflow import cost
+from calibrant.workflow.screening import screen
 
 LHS = {"design": "lhs", "runs": 24}
 
@@ -54,6 +55,17 @@ def test_stored_runs_serve_new_priors_only_where_they_lie(tmp_path):
     new = np.array(starts(tmp_path))[:, 1]
     assert new.min() > 4
     assert 13 <= len(new) <= 16  # two thirds of the range is new
+
+
+def test_a_screenings_runs_are_reused_but_leave_room_for_adaptive_ones(tmp_path):
+    study = written(tmp_path, emulator={"runs": 48})
+    screen(study, method="morris", runs=80)
+    screened = starts(tmp_path)
+    runs = calibrate(study).summary["simulator_runs"]
+    new = np.array(starts(tmp_path))
+    assert len(screened) > 48 >= runs["new"] + runs["reused"]
+    assert runs["reused"] >= 20
+    assert np.median(abs(new[-8:, 1] - 2.5)) < 0.3
 
 
 def test_a_changed_simulator_reuses_nothing(tmp_path):

@@ -35,6 +35,11 @@ def admissible(runs: Sequence[Run], parameters: Parameters) -> list[Run]:
     return [Run(alike[i].test, parameters.named(theta[i])) for i in np.flatnonzero(inside)]
 
 
+def without(runs: Sequence[Run], others: Sequence[Run]) -> list[Run]:
+    known = {(run.test.label, *run.parameters.items()) for run in others}
+    return [run for run in runs if (run.test.label, *run.parameters.items()) not in known]
+
+
 def substitute(
     planned: Sequence[Run],
     stored: Sequence[Run],

@@ -117,8 +117,9 @@ class Supply:
     @cached_property
     def journal(self) -> Journal:
         """Of what is known of the simulator itself, whatever the study asks of it."""
+        labels = self.source.dataset.conditions.labels
         calling = self.direct and self.direct.simulator.calling
-        return Journal.about(self.store if self.identity else None, self.identity, calling)
+        return Journal.about(self.store if self.identity else None, self.identity, labels, calling)
 
     @cached_property
     def probe(self) -> Probe:

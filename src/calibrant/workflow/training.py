@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.adaptive import sizes
-from calibrant.adaptive.reuse import admissible, substitute
+from calibrant.adaptive.reuse import admissible, substitute, without
 from calibrant.data.conditions import Test
 from calibrant.data.features import Features
 from calibrant.designs import latin_hypercube
@@ -72,41 +72,51 @@ class Schedule:
         extra = self.held_out_count + len(self.for_treatment) + len(self.for_validation)
         return f"Emulating the simulator from {how}{f', and {extra:,} on top' if extra else ''}."
 
-    def first_wave(self, stored: Sequence[Run] = ()) -> list[Run]:
-        """Runs spread over the priors, with `stored` ones in their place where those will do."""
-        count, rng = self.budget, self.rng("design")
+    def first_wave(self, stored: Sequence[Run] = (), placed: Sequence[Run] = ()) -> list[Run]:
+        """Runs spread over the priors, with `stored` ones in their place where those will do.
+
+        `placed` are the runs of an earlier adaptive design. Only they may use up an adaptive
+        budget: any others, however many, say little of where the posterior is.
+        """
+        count, offered = self.budget, self._offered(stored, self.calibrating)
+        room = self.budget - len(self._nominal)
         if self.adaptive:
             axes = len(self.parameters), len(self.source.dataset.conditions.inputs)
             unrun = len(self.calibrating) - len(self._nominal)
             count = sizes.first_wave(*axes, unrun, self.budget, self.workers)
-        planned = spread_runs(self.calibrating, self.parameters, count, rng)
-        room = max(self.budget - len(planned) - len(self._nominal), 0)
-        return [*self.reusing(planned, stored, self.calibrating, room), *self._nominal]
+            placed = self._offered(placed, self.calibrating)
+            others = without(offered, placed)
+            if len(placed) + len(others) >= room:
+                order = self.rng("thinning").permutation(len(others)).tolist()
+                others = [others[i] for i in order[: max(room // 2 - len(placed), 0)]]
+            offered = [*placed, *others]
+        planned = spread_runs(self.calibrating, self.parameters, count, self.rng("design"))
+        runs = substitute(
+            planned, offered, self.parameters, max(room - count, 0), self.rng("reuse")
+        )
+        return [*runs, *self._nominal]
 
-    def held_out_wave(self, stored: Sequence[Run] = ()) -> list[Run]:
-        """Runs of the held-out tests, spread over the priors."""
-        rng = self.rng("held-out design")
-        planned = spread_runs(self.held_out, self.parameters, self.held_out_count, rng)
-        return self.reusing(planned, stored, self.held_out)
+    def held_out_wave(self, stored: Sequence[Run] = (), planned: Sequence[Run] = ()) -> list[Run]:
+        """Runs of the held-out tests: those `planned`, or else spread over the priors."""
+        rng, offered = self.rng("held-out design"), self._offered(stored, self.held_out)
+        planned = planned or spread_runs(self.held_out, self.parameters, self.held_out_count, rng)
+        return substitute(planned, offered, self.parameters, 0, rng)
 
-    def reusing(
-        self, planned: list[Run], stored: Sequence[Run], tests: Sequence[Test], room: int = 0
-    ) -> list[Run]:
+    def rng(self, stage: str) -> Generator:
+        return self.study.rng(f"{stage} {self.source.name}")
+
+    def _offered(self, stored: Sequence[Run], tests: Sequence[Test]) -> list[Run]:
         labels = {test.label for test in tests}
-        # A rerun must not depend on whether `check` or a timing came first.
+        # A study must not depend on whether `check` or a timing came first.
         own = self.source.positions(self.study.parameters)
         points = [*trial_vectors(self.study, self.source)]
         points += [theta[own] for theta in self.plan.runs_elsewhere]
         trials = list(map(self.parameters.named, points))
-        offered = [
+        return [
             run
             for run in admissible(stored, self.parameters)
             if run.test.label in labels and run.parameters not in trials
         ]
-        return substitute(planned, offered, self.parameters, room, self.rng("reuse"))
-
-    def rng(self, stage: str) -> Generator:
-        return self.study.rng(f"{stage} {self.source.name}")
 
     @cached_property
     def _nominal_vector(self) -> dict[str, float]:

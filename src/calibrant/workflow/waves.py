@@ -99,8 +99,8 @@ class Waves:
     def first(self) -> dict[str, Any]:
         wave = {}
         for supply, schedule in self.schedules.items():
-            stored = supply.stored()
-            runs = [*schedule.first_wave(stored), *schedule.for_treatment]
+            stored, placed = supply.stored(), _runs(supply.journal.read("placed") or {}, supply)
+            runs = [*schedule.first_wave(stored, placed), *schedule.for_treatment]
             if not schedule.adaptive:
                 runs += schedule.held_out_wave(stored)
             wave[supply.source.name] = {"runs": as_entry(runs), "workers": schedule.workers}
@@ -109,14 +109,18 @@ class Waves:
     def following(self) -> dict[str, Any]:
         if starved := [each for each in self.adaptive if len(each.runs) < each.least_runs]:
             return self._entry({each: self._spread(each) for each in starved})
-        return self._entry({each: self._placed(each) for each in self.adaptive})
+        wave = {each: self._placed(each) for each in self.adaptive}
+        for supply, runs in wave.items():
+            made = [run for run, _ in (*supply.runs, *supply.rejected)]
+            supply.journal.write("placed", {"runs": as_entry([*made, *runs])})
+        return self._entry(wave)
 
     def held_out(self) -> dict[str, Any]:
         wave = {}
         for supply in self.adaptive:
             if tests := (schedule := self.schedules[supply]).held_out:
                 planned = self._outlook.draws(supply, tests, schedule.held_out_count)
-                wave[supply] = schedule.reusing(planned, supply.stored(), tests)
+                wave[supply] = schedule.held_out_wave(supply.stored(), planned)
         return self._entry(wave)
 
     def foreseen(self, supply: Supply) -> tuple[list[Run], bool]:
