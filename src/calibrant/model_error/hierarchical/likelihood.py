@@ -87,7 +87,9 @@ class Likelihood:
         integrand, linear = self.solve(values, rule)
         by_group = integrand.log_likelihood(linear, rule)
         if "correction" in self.state:
-            by_group = by_group + trend(values, self.state["range"]) @ self.state["correction"]
+            correction = self.state["correction"]
+            terms = trend(values, self.state["range"], len(correction) > self.size + 1)
+            by_group = by_group + terms[:, : len(correction)] @ correction
         return linear, by_group
 
     def target(self) -> Target:
@@ -118,8 +120,9 @@ class Likelihood:
             return in_chunks(draw, values, self.batch_limit // shape[1])
 
 
-def trend(values: Floats, limits: Floats) -> Floats:
-    """The terms of a linear correction, which is held level beyond `limits` [2, values]."""
+def trend(values: Floats, limits: Floats, quadratic: bool) -> Floats:
+    """The terms of a correction, which is held level beyond `limits` [2, values]."""
     low, high = limits
     unit = (np.clip(values, low, high) - low) / np.where(high > low, high - low, 1)
-    return np.column_stack([np.ones(len(values)), unit])
+    first, second = np.triu_indices(unit.shape[1] if quadratic else 0)
+    return np.column_stack([np.ones(len(values)), unit, unit[:, first] * unit[:, second]])

@@ -1,7 +1,7 @@
 """Finds the cheapest rule that is accurate where the posterior lies.
 
 Nodes are added until the answer stops changing. A cheaper rule then stands in for that reference
-if its error, less a linear trend that is added back, is too small to move the posterior.
+if its error, less a smooth trend that is added back, is too small to move the posterior.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,7 @@ ORDERS = (2, 3, 5, 8, 12)
 PROBES = 12  # draws on which the reference is chosen
 PILOT_SWEEPS = 50
 MANY_GROUPS = 50
+MOST_PILOT = 250
 
 
 def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
@@ -41,12 +42,27 @@ def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
         likelihood = _anchored(likelihood, peak)
         peaks = climb(likelihood.target().posterior_misfit, peak[None], steps=20)
         likelihood = _anchored(likelihood, peak := peaks.points[0])
-        pilot = _pilot(likelihood, peaks, rng)
+        pilot = _pilot(likelihood, peaks, 3 * likelihood.size + 16, rng)
         before = likelihood.target().log_likelihood(pilot)
         likelihood = _cheapest(likelihood, likelihood.values(pilot))
         if np.std(likelihood.target().log_likelihood(pilot) - before) < 0.7:
             break
+    # Nodes for many groups cost more than the larger pilot that a quadratic trend needs.
+    costly = len(likelihood.groups) >= MANY_GROUPS and likelihood.rule("rule").order > 1
+    if costly and (count := (likelihood.size + 1) * (likelihood.size + 2)) <= MOST_PILOT:
+        rough = likelihood.changed(
+            rule=np.array(Rule(1), float), correction=np.zeros((1, len(likelihood.groups)))
+        )
+        pilot = _pilot(_trended(rough, likelihood, likelihood.values(pilot)), peaks, count, rng)
+        likelihood = _cheapest(likelihood, likelihood.values(pilot), quadratic=True)
     return likelihood.changed(peak=peak)
+
+
+def _trended(rough: Likelihood, accurate: Likelihood, values: Floats) -> Likelihood:
+    """`rough`, with the linear trend that brings it closest to `accurate`."""
+    errors = accurate.evaluate(values)[1] - rough.evaluate(values)[1]
+    terms = trend(values, rough.state["range"], quadratic=False)
+    return rough.changed(correction=_regress(terms, errors)[0])
 
 
 def _anchored(likelihood: Likelihood, z: Floats) -> Likelihood:
@@ -54,9 +70,9 @@ def _anchored(likelihood: Likelihood, z: Floats) -> Likelihood:
     return likelihood.changed(**integrand.anchor_at(np.nan_to_num(linear.peak))._asdict())
 
 
-def _pilot(likelihood: Likelihood, peaks: Peaks, rng: Generator) -> Floats:
+def _pilot(likelihood: Likelihood, peaks: Peaks, count: int, rng: Generator) -> Floats:
     """Rough posterior draws: Laplace's, moved on by differential evolution."""
-    density, count = likelihood.target().posterior_misfit, 3 * likelihood.size + 16
+    density = likelihood.target().posterior_misfit
     points = (
         peaks.points
         + rng.standard_normal((4 * count, likelihood.size)) / peaks.sharpness @ peaks.axes[0]
@@ -74,12 +90,12 @@ def _pilot(likelihood: Likelihood, peaks: Peaks, rng: Generator) -> Floats:
     return usable
 
 
-def _cheapest(likelihood: Likelihood, values: Floats) -> Likelihood:
+def _cheapest(likelihood: Likelihood, values: Floats, quadratic: bool = False) -> Likelihood:
     probe = cache(lambda rule: likelihood.by_group(values[:PROBES], rule).sum(axis=1))
     reference, doubt = _reference(probe)
     exact = likelihood.by_group(values, reference)
     limits = values.mean(axis=0) + np.array([[-4], [4]]) * values.std(axis=0)
-    terms, size = trend(values, limits), len(likelihood.varying)
+    terms, size = trend(values, limits, quadratic), len(likelihood.varying)
     rules = {reference} | {
         Rule(steps, order, bent)
         for steps in STEPS
@@ -100,7 +116,7 @@ def _cheapest(likelihood: Likelihood, values: Floats) -> Likelihood:
                     reference=np.array(reference, float),
                     doubt=np.array([doubt]),
                     range=limits,
-                    correction=np.pad(correction, ((0, terms.shape[1] - used), (0, 0))),
+                    correction=correction,
                 )
     raise SimulatorError(
         "The simulator fails for most values that some group's parameters could take.",
