@@ -38,10 +38,20 @@ def failure_findings(supply: Supply, outlook: Outlook) -> Iterator[Finding]:
     for finding in failed_runs(subject, counts["failed"], total, known, supply.parameters):
         which = "each" if len(known) == counts["failed"] else f"{len(known)} of them"
         listed = f"`failures` in summary.json lists {which}, with its parameters, reason and log."
-        yield finding._replace(message=f"{finding.message} {listed}")
+        yield finding._replace(message=f"{finding.message} {_among(supply)}{listed}")
         near = _emulated_over if supply.emulated else _cut_short
         if warning := near(supply, outlook):
             yield Finding("failed_runs", "posterior", warning)
+
+
+def _among(supply: Supply) -> str:
+    """Adaptive runs crowd together, so failures may do so by chance."""
+    if len(supply.rejected) < 2:
+        return ""
+    pairs = supply.runs, supply.rejected
+    worked, failed = (vectors([run for run, _ in each], supply.parameters) for each in pairs)
+    count = np.all((failed.min(axis=0) <= worked) & (worked <= failed.max(axis=0)), axis=1).sum()
+    return f"Within the range of the failures, {count:,} other runs succeeded. " if count else ""
 
 
 def _emulated_over(supply: Supply, outlook: Outlook) -> str | None:
