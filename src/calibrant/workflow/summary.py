@@ -39,7 +39,7 @@ def summarise(
     summary = {
         "format": FORMAT,
         "model_error": study.method.kind,
-        "converged": posterior.converged,
+        "converged": all(finding.code != "unconverged" for finding in findings),
         "parameters": parameters,
         "map": dict(zip(parameters, fit.peak, strict=False)),
         "model_error_parameters": marginals,

@@ -53,6 +53,7 @@ def other_fits(likelihood: Likelihood, values: Floats, rng: Generator) -> Iterat
             f"values of {', '.join(varying.names)}, and the posterior counts one fit for each. Do "
             "not rely on these figures: narrow the priors so that they allow only one.",
         )
+        yield Finding("unconverged", "groups", "The posterior leaves out those other fits.")
 
 
 def _has_second_peak(likelihood: Likelihood, values: Floats, rng: Generator) -> Mask:
