@@ -1,6 +1,6 @@
 """What the runner adds to each run, and whether that grows with the store.
 
-python benchmarks/run_overhead.py [--runs 10000] [--folder DIR]
+python benchmarks/run_overhead.py [--runs 10000] [--folder DIR] [--only command]
 """
 
 import argparse
@@ -59,6 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10_000)
     parser.add_argument("--folder", help="where to put the stores; default: the temporary folder")
+    parser.add_argument("--only", choices=["function", "function in worker", "command"])
     options = parser.parse_args()
     print("Milliseconds a run, elapsed (processor): each fifth of the runs, then runs reused.")
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
@@ -73,10 +74,13 @@ def main():
             "command": CommandSimulator(command, folder, ["y"], ["k"]),
         }
         for label, simulator in simulators.items():
-            measure(label, simulator, folder / label, options.runs)
+            if options.only in (None, label):
+                measure(label, simulator, folder / label, options.runs)
         bare = ["cp", folder / "deck.j2", folder / "out"]
-        wall, _ = milliseconds(lambda: [subprocess.run(bare, check=True) for _ in range(500)], 500)
-        print(f"The command itself takes {wall:.2f} of that.")
+        wall, processor = milliseconds(
+            lambda: [subprocess.run(bare, check=True) for _ in range(500)], 500
+        )
+        print(f"The command itself takes {wall:.2f} ({processor:.2f}) of that.")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ FUNCTION = 'function = "model.py:f"'
         (f'{COMMAND}\n[execution.slurm]\nwalltime = "2h"', "execution.slurm.walltime: Found"),
         (f'{COMMAND}\n[execution.slurm]\nmemory = "4000"', "execution.slurm.memory: .*unit"),
         (f"{COMMAND}\n[execution.slurm]\ncores_per_run = 4", "execution.slurm.cores: .*4 cores"),
-        (f'{COMMAND}\n[execution]\nslurm.jobs = 2\nscheduler = "x"', "execution: .*Keep one"),
+        (f'{COMMAND}\n[execution]\nscheduler = "http://x"', "execution.scheduler: .*tcp://HOST"),
+        (f'{COMMAND}\n[execution]\nslurm.jobs = 2\nscheduler = "x:1"', "execution: .*Keep one"),
     ],
 )
 def test_a_wrong_key_is_named(tmp_path, simulator, message):

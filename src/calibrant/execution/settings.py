@@ -8,6 +8,8 @@ from pydantic import Field, StrictBool, model_validator
 
 from calibrant.settings import Count, Section, refuse
 
+_ADDRESS = r"((tcp|tls|ucx|wss?)://)?([\w.-]+|\[[\w:.%]+\]):\d{1,5}"
+
 
 class Slurm(Section):
     """Batch jobs that each take runs until their walltime ends, and are then replaced."""
@@ -59,6 +61,10 @@ class Execution(Section):
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
+        # Dask's client hangs for a minute on an address that it cannot parse.
+        if self.scheduler is not None and not re.fullmatch(_ADDRESS, self.scheduler):
+            problem = f"{self.scheduler!r} is not a scheduler's address. Write tcp://HOST:PORT."
+            raise refuse(problem, "scheduler")
         if self.scheduler and self.slurm:
             raise refuse("Found scheduler and slurm. Keep one of them.")
         return self
