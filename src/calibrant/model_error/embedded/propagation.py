@@ -19,7 +19,7 @@ REFERENCE_NODES = 2048
 
 
 class Pushed(NamedTuple):
-    """The outputs over the germ. A draw with a node outside the bounds has a mean of NaN."""
+    """The outputs over the germ; NaN where they needed a run outside the bounds."""
 
     mean: Array  # [batch, cells]
     factor: Array  # [batch, rank, cells]: `factor.mT @ factor` is the covariance
@@ -88,7 +88,6 @@ class Propagator:
             return self.at(values, self.offsets(values))
         table = self.expansion.coefficients(values)
         mean = self.plane[0] + values[:, : len(self.plane) - 1] @ self.plane[1:]
-        mean = namespace(values).where(self.inside(values)[:, None], mean, np.nan)
         return Pushed(mean, table.reshape(len(table), -1, table.shape[-1]).mT @ self._slopes)
 
     def at(self, values: Array, offsets: Array) -> Pushed:
