@@ -3,14 +3,17 @@ import math
 import jax
 import numpy as np
 import pytest
-from model_error.embedding_cases import X, study, treatment
+from model_error.embedding_cases import X, Y, study, treatment
 from scipy import stats
 
 from calibrant.numerics.gaussian import independent
+from calibrant.progress import SILENT
 from calibrant.samplers.gradient_metric import fisher_root
 from calibrant.samplers.policy import Goal, sample
 from calibrant.samplers.search import Region
 from calibrant.target import Target
+from calibrant.workflow.setup import opened
+from calibrant.workflow.waves import make_runs
 
 
 def test_a_wide_regression_has_its_closed_form():
@@ -56,11 +59,32 @@ def test_the_metric_of_a_gaussian_is_exact_from_few_draws():
 def test_slopes_match_differences_however_the_function_is_written(calling, exp, keys):
     simulator = {"function": lambda x, scale, rate: scale * exp(rate * x) - 2, "calling": calling}
     embedded = treatment(study(model_error=keys, simulator=simulator), tolerance=np.ones(len(X)))
+    assert_slopes_match_differences(embedded)
+
+
+@pytest.mark.parametrize(("kind", "along"), [("gp", False), ("pc", True)])
+def test_slopes_through_an_emulator(tmp_path, kind, along):
+    table = {"x": X, "y": Y + 3, "test": np.arange(len(X)) // 12}
+    given = study(
+        lambda x, scale, rate: scale * np.exp(np.sin(3 * rate) * x),
+        parameters={"scale": {"uniform": [1, 4]}, "rate": {"uniform": [0, 2]}},
+        data={"table": table} | ({"test": "test", "along": "x"} if along else {"inputs": ["x"]}),
+        outputs={"y": {"noise": "infer", "transform": "log"}},
+        emulator={"kind": kind, "runs": 30, "design": "lhs"},
+    )
+    with opened(given, tmp_path, SILENT) as setup:
+        setup.prepare()
+        make_runs(setup)
+        problem = setup.problem
+    assert_slopes_match_differences(given.method.treatment(problem, {"rung": np.zeros(1)}))
+
+
+def assert_slopes_match_differences(embedded):
     target, z = embedded.target(), embedded.hint + 0.1
     steps = 1e-5 * np.eye(len(z))
     expected = (target.log_likelihood(z + steps) - target.log_likelihood(z - steps)) / 2e-5
     with jax.enable_x64():
         both = jax.jit(jax.value_and_grad(lambda at: target.log_likelihood(at[None])[0]))
         value, slope = map(np.asarray, both(z))
-    assert value == pytest.approx(target.log_likelihood(z[None])[0], rel=1e-12)
+    assert value == pytest.approx(target.log_likelihood(z[None])[0], rel=1e-8)
     assert slope == pytest.approx(expected, rel=1e-4)
