@@ -26,5 +26,5 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.development: $(VENV)/.runtime
-	$(BIN)/python -m pip install -q -e ".[cluster,umbridge]" --group dev
+	$(BIN)/python -m pip install -q -e ".[cluster]" --group dev
 	touch $@

@@ -7,11 +7,11 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from calibrant.data.noise import Noise
 from calibrant.errors import suggest
+from calibrant.execution.settings import Execution
 from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
 from calibrant.settings import Count, Section, refuse
 from calibrant.study.data import DataSection
-from calibrant.study.execution import ExecutionSection
 from calibrant.study.priors import Correlation, ParameterSection
 from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import SimulatorSection
@@ -96,7 +96,7 @@ class Settings(Section):
     outputs: dict[str, OutputSection] | None = None
     simulator: SimulatorSection | None = None
     datasets: dict[str, SourceSection] = Field(default_factory=dict)
-    execution: ExecutionSection = ExecutionSection.model_construct()
+    execution: Execution = Execution.model_construct()
     screening: ScreeningSection | None = None
     emulator: EmulatorSection = EmulatorSection.model_construct()
     model_error: SerializeAsAny[Method] | None = None

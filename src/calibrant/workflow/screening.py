@@ -17,8 +17,7 @@ from calibrant.screening.plan import Method, Plan
 from calibrant.simulators.table import columns_needed
 from calibrant.study import Source, Study
 from calibrant.study.screening import ScreeningSection
-from calibrant.study.simulator import SimulatorSection
-from calibrant.study.data import as_table
+from calibrant.study.simulator import RunsSection, SimulatorSection
 from calibrant.study.source import key
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening_source import SourceScreening, Verdict
@@ -154,7 +153,8 @@ def _without_columns(study: Study, source: Source, faint: Collection[str]) -> Si
     """A table of runs may not vary a fixed parameter. What little those do becomes its noise."""
     conditions, section = source.dataset.conditions, source.section.simulator
     needed = columns_needed(source.dataset, study.parameters.only(source.parameter_names))
-    table = as_table(section.runs, source.folder, needed, key(source.name, "simulator.runs"))
+    assert isinstance(section, RunsSection)
+    table = section.read(source.folder, needed, key(source.name, "simulator.runs"))
     texts = [name for name, values in conditions.inputs.items() if is_category(values)]
     if len(conditions.profile) > 1:
         needed.append("test")

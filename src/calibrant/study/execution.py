@@ -1,5 +1,0 @@
-"""The `[execution]` table."""
-
-from calibrant.execution.settings import Execution
-
-ExecutionSection = Execution
