@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint coverage
+.PHONY: demo test lint coverage examples
 
 demo: $(VENV)/.runtime
 	@test -d build/demo || $(BIN)/calibrant example cooling build/demo
@@ -20,11 +20,14 @@ lint: $(VENV)/.development
 coverage: $(VENV)/.development
 	$(BIN)/python benchmarks/interval_coverage.py
 
+examples: $(VENV)/.development
+	$(BIN)/python docs/examples/redraw.py $(DATA)
+
 $(VENV)/.runtime: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
 $(VENV)/.development: $(VENV)/.runtime
-	$(BIN)/python -m pip install -q -e ".[cluster]" --group dev
+	$(BIN)/python -m pip install -q -e ".[chemistry,cluster]" --group dev
 	touch $@
