@@ -1,13 +1,15 @@
 """The tables that end a run."""
 
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import floor, log10
 from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -22,9 +24,9 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
         for name, figures in summary["model_error_parameters"].items()
         if name.endswith(("amplitude", ".noise"))
     }
-    console.print(_marginals("Parameter", summary["parameters"]))
+    tables = [_marginals("Parameter", summary["parameters"])]
     if levels:
-        console.print(_marginals("Model error and noise", levels))
+        tables.append(_marginals("Model error and noise", levels))
     if summary["validation"]:
         held_out = len(summary["tests"]["holdout"])
         title = f"{held_out} held-out tests" if held_out else "Each test left out"
@@ -36,27 +38,50 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
             )
             for name, x in summary["validation"].items()
         )
-        console.print(_table((title, "RMSE", "at nominal", "CRPS", "in 95% interval"), rows))
+        tables.append(_table((title, "RMSE", "at nominal", "CRPS", "in 95% interval"), rows))
     if summary["emulator"]:
         rows = (
             (name, _short(x["q2"], ".4f"), _short(x["loo_rmse"]), _short(x["coverage"], ".0%"))
             for name, x in summary["emulator"].items()
         )
-        console.print(_table(("Emulator", "Q2", "leave-one-out RMSE", "in 95% interval"), rows))
-    for finding in summary["findings"]:
-        console.print(
-            Text.assemble((f"{finding['code']}: ", "bold yellow"), finding["message"], "\n")
-        )
+        tables.append(_table(("Emulator", "Q2", "leave-one-out RMSE", "in 95% interval"), rows))
+    for table in tables:
+        console.print("", table)
+    console.print()
+    _show_findings(console, summary["findings"])
     runs, state = (
         summary["simulator_runs"],
         "Converged" if summary["converged"] else "NOT converged",
     )
+    count = len(summary["findings"])
     console.print(
-        f"{state}, with model error {summary['model_error']!r}"
-        f"{'' if summary['findings'] else ' and no findings'}. Runs: {runs['new']:,} new, "
-        f"{runs['reused']:,} reused, {runs['failed']:,} failed."
+        f"{state}, with model error {summary['model_error']!r} and {count or 'no'} "
+        f"finding{'s' * (count != 1)}."
+    )
+    console.print(
+        f"Runs: {runs['new']:,} new, {runs['reused']:,} reused, {runs['failed']:,} failed."
     )
     console.print(f"Results are in {folder}", soft_wrap=True)
+
+
+def _show_findings(console: Console, findings: Sequence[dict[str, str]]) -> None:
+    for code in dict.fromkeys(finding["code"] for finding in findings):
+        own = [finding for finding in findings if finding["code"] == code]
+        subjects = "; ".join(dict.fromkeys(finding["subject"] for finding in own))
+        console.print(Text.assemble((f"{code}: ", "bold yellow"), (subjects, "bold")))
+        for paragraph in _paragraphs([finding["message"] for finding in own]):
+            console.print(Padding(Text(paragraph), (0, 0, 0, 2), expand=False))
+        console.print()
+
+
+def _paragraphs(messages: Sequence[str]) -> Iterator[str]:
+    """The messages, with the closing sentences that they all share said once."""
+    sentences = [re.split(r"(?<=\.) (?=[A-Z])", message) for message in messages]
+    shared: list[str] = []
+    while len(sentences) > 1 and all(len(x) > 1 and x[-1] == sentences[0][-1] for x in sentences):
+        shared.insert(0, sentences[0][-1])
+        sentences = [each[:-1] for each in sentences]
+    return (" ".join(each) for each in [*sentences, shared] if each)
 
 
 def _marginals(title: str, marginals: dict[str, Any]) -> Table:
@@ -73,7 +98,7 @@ def _marginals(title: str, marginals: dict[str, Any]) -> Table:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, title in enumerate(header):
         table.add_column(title, justify="right" if position else "left", overflow="fold")
     for row in rows:

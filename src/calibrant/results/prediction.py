@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from calibrant.analysis.extrapolation import PREDICTION_MARGIN, outside, predicted_beyond
 from calibrant.analysis.forecast import Forecast, spaced
 from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
 from calibrant.errors import SimulatorError, suggest
+from calibrant.finding import Finding
 from calibrant.formats.cells import fold, spell, unguard_formula
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, Mask
 from calibrant.study import Source
 from calibrant.study.measurements import noise_column, read_conditions
 
@@ -34,9 +36,15 @@ FIGURES = (
 )
 
 
+class Predictions(NamedTuple):
+    columns: dict[str, Any]
+    extrapolated: Mask  # for each row of the columns
+    findings: list[Finding]
+
+
 def predict(
     treatment: Treatment, values: Floats, source: Source, table: Table, noise: bool
-) -> dict[str, Any]:
+) -> Predictions:
     """One row for each row of the table and each output."""
     groups = _groups(treatment, source, table)
     conditions, outputs = _conditions(source, table, groups), source.dataset.outputs
@@ -72,7 +80,20 @@ def predict(
     clashing = {name: f"{name}.input" for name in shown if name in ("output", *FIGURES)}
     inputs = {clashing.get(k, k): np.repeat(v, len(outputs)) for k, v in shown.items()}
     named = dict(zip(FIGURES, figures.reshape(len(FIGURES), -1), strict=True))
-    return inputs | {"output": np.tile([output.name for output in outputs], len(table))} | named
+    columns = inputs | {"output": np.tile([output.name for output in outputs], len(table))} | named
+    beyond, findings = _extrapolation(treatment, source, conditions, table)
+    return Predictions(columns, np.repeat(beyond, len(outputs)), findings)
+
+
+def _extrapolation(
+    treatment: Treatment, source: Source, conditions: Conditions, table: Table
+) -> tuple[Mask, list[Finding]]:
+    tested = next(each for each in treatment.problem.data.datasets if each.name == source.name)
+    beyond = outside(tested.conditions.columns, conditions.columns, PREDICTION_MARGIN)
+    if not beyond.reasons:
+        return np.zeros(len(table), dtype=bool), []
+    places = list(map(table.place, np.flatnonzero(beyond.rows).tolist()))
+    return beyond.rows, [predicted_beyond(beyond, places)]
 
 
 def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Column]:

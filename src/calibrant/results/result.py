@@ -1,5 +1,6 @@
 """What a calibration gives: a summary, draws, and predictions."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from calibrant.analysis.extrapolation import ExtrapolationWarning
 from calibrant.analysis.validation import Scored
 from calibrant.emulators import restore
 from calibrant.errors import InputError, suggest
@@ -19,7 +21,7 @@ from calibrant.predictor import Predictor
 from calibrant.results.files import read_results, write_results
 from calibrant.results.fit import Fit
 from calibrant.results.identity import recover
-from calibrant.results.prediction import predict
+from calibrant.results.prediction import Predictions, predict
 from calibrant.simulators.direct import DirectPredictor
 from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
@@ -60,14 +62,26 @@ class Result:
         """A new measurement or, without `noise`, the true value, at each row of `inputs`.
 
         `inputs` is a DataFrame, a dict of columns or the path of a table. With `at_map`, the
-        joint maximum stands in for the whole posterior.
+        joint maximum stands in for the whole posterior. Rows outside the tested inputs give an
+        `ExtrapolationWarning`, and the frame's `attrs` list them under "extrapolated".
         """
-        return _frame(self.predict_columns(inputs, noise=noise, at_map=at_map, dataset=dataset))
+        made = _warned(self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset))
+        frame = _frame(made.columns)
+        frame.attrs["extrapolated"] = made.extrapolated.nonzero()[0].tolist()
+        frame.attrs["findings"] = [finding._asdict() for finding in made.findings]
+        return frame
 
     def predict_columns(
         self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
     ) -> dict[str, Any]:
         """`predict`, without pandas."""
+        made = self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset)
+        return _warned(made).columns
+
+    def predictions(
+        self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
+    ) -> Predictions:
+        """The columns with their findings, and no warning."""
         source = self._source(dataset)
         wanted = list(source.dataset.conditions.columns)
         table = as_table(inputs, Path(), wanted, "the inputs")
@@ -121,6 +135,12 @@ def load(
         simulator if isinstance(simulator, Mapping) else {"": simulator} if simulator else {}
     )
     return Result(*read_results(Path(folder), functions))
+
+
+def _warned(predictions: Predictions) -> Predictions:
+    for finding in predictions.findings:
+        warnings.warn(finding.message, ExtrapolationWarning, stacklevel=3)
+    return predictions
 
 
 def _frame(columns: Mapping[str, Any]) -> DataFrame:

@@ -50,8 +50,9 @@ def predict(
     from calibrant.results import load
 
     with redirect_stdout(sys.stderr):  # whatever the simulator prints is not part of the table
-        columns = load(folder).predict_columns(at, noise=noise, at_map=at_map, dataset=dataset)
-    write_csv(sys.stdout, columns)
+        made = load(folder).predictions(at, noise=noise, at_map=at_map, dataset=dataset)
+    write_csv(sys.stdout, made.columns)
+    sys.stderr.writelines(f"{finding.code}: {finding.message}\n" for finding in made.findings)
 
 
 @app.command()
