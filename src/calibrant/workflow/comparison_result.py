@@ -132,7 +132,7 @@ def _in_logs(result: Result, dataset: str | None) -> dict[str, bool]:
 
 
 def _only(made: Predictions, own: list[str], outputs: list[str]) -> Predictions:
-    rows = np.arange(len(made.extrapolated)).reshape(-1, len(own))
-    rows = rows[:, [own.index(name) for name in outputs]].ravel()
+    grid = np.arange(len(made.extrapolated)).reshape(-1, len(own))
+    rows = grid[:, [own.index(name) for name in outputs]].ravel()
     columns = {name: values[rows] for name, values in made.columns.items()}
     return Predictions(columns, made.extrapolated[rows], made.findings)
