@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import inf, log
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,12 +11,32 @@ from pydantic import Field, model_validator
 from calibrant.errors import InputError, suggest
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Continuous, Discrete, Parameter, Parameters, Prior, quantiles
+from calibrant.parameters.reshaped import reshaped
 from calibrant.settings import Number, Positive, Section, refuse
 
 MOST_PARAMETERS = 200
 
 Correlation = Annotated[Number, Field(gt=-1, lt=1)]
 type Correlations = Mapping[str, Mapping[str, float]]
+
+
+class Taken(Section):
+    """What a parameter took from an earlier posterior. Saved results hold it."""
+
+    folder: str
+    values: tuple[float, ...] = ()  # if it is discrete
+    shares: tuple[float, ...] = ()
+    normal: tuple[Number, Positive] = (0.0, 1.0)
+    log: bool = False
+    bounds: tuple[float, float] = (-inf, inf)
+    knots: tuple[tuple[Number, Number], ...] = ()
+    correlations: dict[str, Number] = Field(default_factory=dict)  # within the same folder
+
+    @property
+    def prior(self) -> Prior:
+        if self.values:
+            return Discrete(self.values, self.shares)
+        return reshaped(Continuous(*self.bounds, self.normal, self.log), self.knots)
 
 
 class ParameterSection(Section):
@@ -26,6 +47,9 @@ class ParameterSection(Section):
     discrete: list[Number] | None = None
     weights: list[Positive] | None = None
     value: Number | None = None
+    posterior: Path | None = None  # a folder of results
+    column: str | None = None  # of its samples, if not this parameter's name
+    taken: Taken | None = None  # filled in from `posterior`
     bounds: tuple[float, float] | None = None
     nominal: Number | None = None
 
@@ -37,7 +61,12 @@ class ParameterSection(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        form = self.exactly_one("uniform", "loguniform", "normal", "lognormal", "discrete", "value")
+        form = self.exactly_one(
+            "uniform", "loguniform", "normal", "lognormal", "discrete", "posterior", "value"
+        )
+        for key in ("column", "taken"):
+            if getattr(self, key) is not None and form != "posterior":
+                raise refuse("This goes with `posterior`. Remove it.", key)
         for key in ("uniform", "loguniform", "bounds"):
             if (pair := getattr(self, key)) and not pair[0] < pair[1]:
                 raise refuse("Give [low, high], with low below high.", key)
@@ -49,14 +78,16 @@ class ParameterSection(Section):
             if self.bounds or self.nominal is not None:
                 raise refuse("A fixed parameter has no bounds or nominal value. Remove them.")
             return self
-        if self.bounds and self.discrete:
-            raise refuse("List only the values that are allowed, and remove the bounds.", "bounds")
+        if form == "posterior" and self.taken is None:
+            return self  # checked again once it has been read
         prior = self.prior
+        if self.bounds and isinstance(prior, Discrete):
+            raise refuse("List only the values that are allowed, and remove the bounds.", "bounds")
         if isinstance(prior, Continuous) and not (prior.low < prior.high and prior.mass > 1e-100):
             raise refuse("They leave nothing of the prior. Widen them, or move it.", "bounds")
         if self.nominal is not None:
             inside = prior.low <= self.nominal <= prior.high and (self.nominal > 0 or not prior.log)
-            if not inside or self.nominal not in (self.discrete or [self.nominal]):
+            if not inside or (isinstance(prior, Discrete) and self.nominal not in prior.values):
                 raise refuse("The prior rules this value out. Change one of the two.", "nominal")
         return self
 
@@ -66,7 +97,9 @@ class ParameterSection(Section):
             weights = np.array(self.weights or [1.0] * len(self.discrete))
             pairs = sorted(zip(self.discrete, (weights / weights.sum()).tolist(), strict=True))
             return Discrete(*map(tuple, zip(*pairs, strict=True)))
-        if self.normal:
+        if self.taken:
+            prior = self.taken.prior
+        elif self.normal:
             prior = Continuous(normal=self.normal)
         elif self.lognormal:
             prior = Continuous(0.0, normal=(log(self.lognormal[0]), self.lognormal[1]), log=True)
@@ -93,11 +126,26 @@ def build_parameters(
         )
     fixed = {name: each.value for name, each in sections.items() if each.value is not None}
     names = [parameter.name for parameter in calibrated]
-    return Parameters(tuple(calibrated), fixed, _matrix(correlations, names))
+    return Parameters(tuple(calibrated), fixed, _matrix(correlations, _taken(sections), names))
 
 
-def _matrix(correlations: Correlations, names: list[str]) -> Floats | None:
-    matrix, seen = np.eye(len(names)), set()
+def _taken(sections: Mapping[str, ParameterSection]) -> dict[tuple[str, str], float]:
+    """The correlations that came with earlier posteriors, each pair in both orders."""
+    taken = {name: each.taken for name, each in sections.items() if each.taken}
+    return {
+        (name, other): value
+        for name, each in taken.items()
+        for other, value in each.correlations.items()
+        if other != name and other in taken and taken[other].folder == each.folder
+    }
+
+
+def _matrix(
+    correlations: Correlations, taken: Mapping[tuple[str, str], float], names: list[str]
+) -> Floats | None:
+    matrix, seen = np.eye(len(names)), set(taken)
+    for (first, second), value in taken.items():
+        matrix[names.index(first), names.index(second)] = value
     for first, others in correlations.items():
         for second, value in others.items():
             place = f"correlations.{first}.{second}"

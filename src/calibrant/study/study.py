@@ -13,6 +13,7 @@ from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
 from calibrant.numerics.arrays import Indices
 from calibrant.parameters import Continuous
+from calibrant.study.earlier import with_posteriors
 from calibrant.study.messages import read_toml, validate
 from calibrant.study.priors import build_parameters
 from calibrant.study.source import Source
@@ -37,7 +38,14 @@ class Study:
         self.file, self._tables = file, tables
         self.folder = file.parent if file else Path.cwd()
         with located(file):
-            self.settings = settings = validate(tables)
+            settings = validate(tables)
+            if any(each.posterior and not each.taken for each in settings.parameters.values()):
+                # Kept with the tables, so that a changed study has the same priors.
+                sections = with_posteriors(settings.parameters, self.folder).items()
+                read = {name: each.model_dump(exclude_none=True) for name, each in sections}
+                self._tables = tables | {"parameters": read}
+                settings = validate(self._tables)
+            self.settings = settings
             self.parameters = build_parameters(settings.parameters, settings.correlations)
             self.method = settings.model_error or self._default_method()
             self.sources = tuple(
