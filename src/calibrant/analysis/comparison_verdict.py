@@ -152,7 +152,7 @@ def _treatment(ranking: Ranking, unobserved: bool) -> Advice:
         doubt = f"{doubt} Keep {leader.name} for predictions within the tested inputs."
     name, why = _break_tie(pool, unobserved)
     if why is None:
-        why = "it is the best of the kinds that allow for model error" if doubt else ""
+        why = "it allows for model error" if doubt else ""
     if unobserved and name == "koh":
         doubt += " The outputs that were never measured get no model error from koh."
     return Advice(name, f"Use {name}{': ' if why else ''}{why}.{doubt}")

@@ -23,16 +23,16 @@ def show_comparison(summary: dict[str, Any], folder: Path) -> None:
     if scored["tests"]:
         how = "held out" if scored["held_out"] else "left out in turn"
         console.print(f"Log score, higher is better. Tests {how}: {scored['tests']}.")
-    console.print(_scores(summary))
+    console.print(_scores(summary), "")
     if summary["compared"] == "simulators":
         keys = ("stacking_weight", "evidence_weight")
         weights = ((name, *(_short(row[key], ".1%") for key in keys)) for name, row in rows.items())
-        console.print(_table(("Weights", "stacking", "evidence"), weights))
+        console.print(_table(("Weights", "stacking", "evidence"), weights), "")
     for names in batched(rows, max(console.width // COLUMN_WIDTH - 1, 1), strict=False):
-        console.print(_parameters(summary["parameters"], names))
+        console.print(_parameters(summary["parameters"], names), "")
     for title, message in _messages(summary):
-        console.print(Text.assemble((f"{title}: ", "bold yellow"), message))
-    console.print(Text(f"\n{summary['reason']}\n", "bold"))
+        console.print(Text.assemble((f"{title}: ", "bold yellow"), message, "\n"))
+    console.print(Text(f"{summary['reason']}\n", "bold"))
     runs = ", ".join(f"{count:,} {name}" for name, count in summary["simulator_runs"].items())
     console.print(f"Runs: {runs}. Results are in {folder}", soft_wrap=True)
 

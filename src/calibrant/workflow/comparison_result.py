@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 type Weighting = Literal["stacking", "evidence"]
 
 _WHY_UNWEIGHTED = {
-    "stacking": "Stacking needs scores, and so a converged fit to two or more tests.",
+    "stacking": "Stacking needs a converged fit, and tests to score it on.",
     "evidence": "Evidence weights need a converged fit, and a log evidence for each one.",
 }
 

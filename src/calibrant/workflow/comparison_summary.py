@@ -99,11 +99,13 @@ def _strength(ranking: Ranking) -> Iterator[str]:
         )
     elif tests < FEW_TESTS:
         margins = [ranking.gap(each).margin for each in ranking.standing[1:]]
-        unseen = f" A gap of up to {max(margins):.0f} passes as a tie." if margins else ""
+        unseen = (
+            f" A tie is no equality: it may hide a gap of {max(margins):.0f}." if margins else ""
+        )
         yield (
             f"With only {tests} scored tests the comparison is weak: the standard errors are "
             f"themselves uncertain by {(2 * tests - 2) ** -0.5:.0%} or more, and so are the "
-            f"weights.{unseen} Score more tests before you take a tie for equality."
+            f"weights.{unseen}"
         )
 
 
@@ -118,6 +120,11 @@ def _caveats(ranking: Ranking, results: Mapping[str, Result]) -> Iterator[str]:
             yield (
                 f"The score of {each.name} is a little flattering: its discrepancy's length "
                 "scales have seen the tests left out. `validation.holdout` avoids that."
+            )
+        if result.study.method.tags:
+            yield (
+                f"{each.name} predicts a test from the rest of its group, and the standard errors "
+                "take tests as independent. To score new groups, hold out whole ones."
             )
     if not ranking.nested:
         yield from _rival_caveats(ranking, results)
@@ -145,11 +152,14 @@ def _rival_caveats(ranking: Ranking, results: Mapping[str, Result]) -> Iterator[
 
 def _disagreements(ranking: Ranking, parameters: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     standing = [each.name for each in ranking.standing if ranking.nested]
+    disputed: dict[str, list[str]] = {}
     for name, figures in parameters.items() if standing else ():
         low = min(standing, key=lambda each: figures[each]["q975"])
         high = max(standing, key=lambda each: figures[each]["q025"])
         if figures[low]["q975"] < figures[high]["q025"]:
-            yield (
-                f"The 95% intervals of {name} under {low} and {high} do not overlap, though "
-                "neither is rejected: its value rests on what you assume of the model error."
-            )
+            disputed.setdefault(listed(sorted([low, high])), []).append(name)
+    for pair, names in disputed.items():
+        yield (
+            f"The 95% intervals of {listed(names)} under {pair} do not overlap, though neither "
+            "kind is rejected. The answer rests on what you assume of the model error."
+        )
