@@ -63,6 +63,7 @@ def test_the_likelihood_is_the_stated_gaussian(result):
     np.testing.assert_allclose(result.treatment.target().log_likelihood(z), expected, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:1 of 3 rows lies outside")
 def test_predictions_equal_conditioning_on_every_draw(result):
     new = np.array([[0.2, 0.5], [0.65, 0.1], [1.3, 1.0]])
     means, variances = [], []

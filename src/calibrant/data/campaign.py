@@ -93,5 +93,13 @@ class Campaign:
             inside = self.cell_tests[self.cells[series.name]] == test
             return replace(series, noise=np.where(inside, MUTING * series.scale, series.noise))
 
-        datasets = (replace(each, series=tuple(map(mute, each.series))) for each in self.datasets)
+        # Its links go too, or a drowned cell would tell the others that its noise is zero.
+        datasets = (
+            replace(
+                each,
+                series=tuple(map(mute, each.series)),
+                links=each.links_within(own.start + each.conditions.test != test),
+            )
+            for each, own in zip(self.datasets, self.tests, strict=True)
+        )
         return replace(self, datasets=tuple(datasets))

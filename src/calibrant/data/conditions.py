@@ -93,6 +93,23 @@ class Conditions:
         )
 
 
+@dataclass(frozen=True)
+class Excerpt(Conditions):
+    """Some rows of tests that remain whole, so that an emulator still sees all of their forcing."""
+
+    whole_tests: tuple[Test, ...] = ()
+
+    @classmethod
+    def of(cls, conditions: Conditions, rows: Indices) -> Excerpt:
+        part = conditions.take(rows)
+        tests = tuple(conditions.tests[each] for each in np.unique(conditions.test[rows]))
+        return cls(part.labels, part.inputs, part.test, part.profile, tests)
+
+    @cached_property
+    def tests(self) -> tuple[Test, ...]:
+        return self.whole_tests
+
+
 def first_seen(columns: Sequence[Column], count: int) -> Indices:
     """Numbers the distinct rows of these columns 0, 1, ... in the order that they first appear."""
     seen: dict[tuple[Any, ...], int] = {}

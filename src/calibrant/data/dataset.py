@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from calibrant.data.conditions import Column, Conditions
 from calibrant.data.outputs import Output
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,18 @@ class Series:
         return len(self.rows)
 
 
+class NoiseLink(NamedTuple):
+    """The correlation of the noise among some measured cells. No cell is in two links."""
+
+    series: Column  # the name of each cell's
+    rows: Indices
+    correlation: Floats
+
+    def take(self, kept: Mask) -> NoiseLink:
+        correlation = self.correlation if kept.all() else self.correlation[np.ix_(kept, kept)]
+        return NoiseLink(self.series[kept], self.rows[kept], correlation)
+
+
 @dataclass(frozen=True)
 class Dataset:
     name: str  # empty if it is the study's only one
@@ -36,6 +48,20 @@ class Dataset:
     input_sd: Mapping[str, Floats] = field(default_factory=dict)  # one value per test
     # Further columns, one value per test, that a treatment of model error asked for.
     tags: Mapping[str, Column] = field(default_factory=dict)
+    links: tuple[NoiseLink, ...] = ()
+
+    @property
+    def noise_spans_outputs(self) -> bool:
+        return any((link.series != link.series[0]).any() for link in self.links)
+
+    @property
+    def noise_spans_tests(self) -> bool:
+        return any(np.ptp(self.conditions.test[link.rows]) for link in self.links)
+
+    def links_within(self, kept: Mask) -> tuple[NoiseLink, ...]:
+        """The links among the rows that this marks."""
+        links = (link.take(kept[link.rows]) for link in self.links)
+        return tuple(link for link in links if len(link.rows) > 1)
 
     def qualified(self, name: str) -> str:
         return f"{self.name}.{name}" if self.name else name
@@ -52,8 +78,10 @@ class Dataset:
                 series.append(
                     replace(each, rows=moved, values=each.values[kept], noise=each.noise[kept])
                 )
+        links = self.links_within(np.isin(self.conditions.test, tests))
         return replace(
             self,
+            links=tuple(link._replace(rows=np.searchsorted(rows, link.rows)) for link in links),
             conditions=self.conditions.take(rows),
             series=tuple(series),
             input_sd={name: values[tests] for name, values in self.input_sd.items()},

@@ -1,5 +1,6 @@
-"""The Gaussian process on one output's model error, which `koh` and `modular` share."""
+"""The Gaussian process on model error, which `koh` and `modular` share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, sqrt
@@ -8,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrant.data.campaign import Campaign
+from calibrant.data.conditions import Column
 from calibrant.data.features import Features
-from calibrant.errors import InputError
 from calibrant.model_error.problem import Unknown
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
 from calibrant.numerics.gaussian import Misfit, add_spreads, cholesky, correlated, gaussian
-from calibrant.numerics.kernels import matern
+from calibrant.numerics.kernels import correlation_matrix, matern
 from calibrant.parameters import Continuous, Exponential
 from calibrant.predictor import Prediction
 
-MOST_CELLS = 5000  # of one output: each step factorises a matrix of this side
 CACHED_NUMBERS = 40_000  # kernel entries that stay in the processor's cache
 LENGTH_SPREAD = 0.75  # of a log length scale: seldom as short as noise or as long as a constant
+NEW_TEST = -1
 
 
 class Places(NamedTuple):
@@ -27,41 +28,64 @@ class Places(NamedTuple):
 
     coordinates: Floats  # [cells, axes], in the unit box of the measured ones
     shapes: Floats  # [cells, shapes] that the error may take beside the smooth part
+    test: Indices
+    output: Indices  # among the discrepancy's own
+
+    def take(self, cells: Indices) -> Places:
+        return Places._make(field[cells] for field in self)
+
+    @property
+    def shapeless(self) -> Places:
+        return self._replace(shapes=self.shapes[:, :0])
 
 
 @dataclass(frozen=True)
 class Discrepancy:
     """`a² (Matérn + shapes shapesᵀ)`, and within a test of several rows an error of its own.
 
-    `settings` are values of `unknowns`: a, a length per input, then the test's own a and length.
+    Outputs that share one have an amplitude each, common lengths, and a correlation matrix.
+    `settings` are values of `unknowns`: the amplitudes, a length per input, the tests' own
+    amplitudes and length, then the correlations.
     """
 
-    name: str
-    scale: float  # of each amplitude's prior
+    scales: Mapping[str, float]  # of the priors on the amplitudes, by series
     features: Features
     places: Places
-    test: Indices
     along_axis: int | None
     has_test_error: bool
 
     @classmethod
-    def on(cls, data: Campaign, name: str, scale: float, shapes: Floats) -> Discrepancy:
-        columns, test = data.columns_of(name), data.cell_tests[data.cells[name]]
-        features = Features.spanning(columns)
-        places = Places(features.encode(columns, len(test)), shapes)
-        along = next(iter(data.dataset_of(name).conditions.profile), None)
+    def on(
+        cls, data: Campaign, scales: Mapping[str, float], shapes: Mapping[str, Floats]
+    ) -> Discrepancy:
+        names = list(scales)
+        features = Features.spanning(_columns(data, names))
+        places = _places(data, names, features, shapes)
+        along = next(iter(data.dataset_of(names[0]).conditions.profile), None)
         axis = features.names.index(along) if along in features.names else None
         # With a single test, its own error and the shared one are the same thing.
-        return cls(name, scale, features, places, test, axis, 1 < len(set(test)) < len(test))
+        tests = [places.test[places.output == each] for each in range(len(names))]
+        own_error = any(1 < len(set(each)) < len(each) for each in tests)
+        return cls(scales, features, places, axis, own_error)
 
-    def locate(self, data: Campaign, shapes: Floats) -> Places:
-        """The same output's cells in other data."""
-        return Places(self.features.encode(data.columns_of(self.name), len(shapes)), shapes)
+    @property
+    def name(self) -> str:
+        return "+".join(self.scales)
 
-    def moved_to(self, data: Campaign, shapes: Floats) -> Discrepancy:
-        """The same kernel, among the same output's cells in other data."""
-        test = data.cell_tests[data.cells[self.name]]
-        return replace(self, places=self.locate(data, shapes), test=test)
+    def __len__(self) -> int:
+        return len(self.places.test)
+
+    def locate(self, data: Campaign, shapes: Mapping[str, Floats]) -> Places:
+        """The same outputs' cells in other data, taken as new tests."""
+        places = self.moved_to(data, shapes).places
+        return places._replace(test=np.full(len(places.test), NEW_TEST))
+
+    def moved_to(self, data: Campaign, shapes: Mapping[str, Floats]) -> Discrepancy:
+        """The same kernel, among the same outputs' cells in other data."""
+        return self.among(_places(data, list(self.scales), self.features, shapes))
+
+    def among(self, places: Places) -> Discrepancy:
+        return replace(self, places=places)
 
     @cached_property
     def unknowns(self) -> tuple[Unknown, ...]:
@@ -70,67 +94,120 @@ class Discrepancy:
             prior = Continuous(0.0, normal=(log(0.5 * sqrt(axes)), LENGTH_SPREAD), log=True)
             return Unknown(f"{self.name}.{name}", prior)
 
-        names = self.features.names
-        # A plain exponential keeps an error alive that is not there, and triples the intervals.
-        amplitude = Exponential(self.scale, squared=True)
-        unknowns = [Unknown(f"{self.name}.amplitude", amplitude)]
+        def amplitudes(kind: str) -> list[Unknown]:
+            # A plain exponential keeps an error alive that is not there, and triples the intervals.
+            pairs = self.scales.items()
+            return [Unknown(f"{name}.{kind}", Exponential(x, squared=True)) for name, x in pairs]
+
+        names, outputs = self.features.names, list(self.scales)
+        unknowns = amplitudes("amplitude")
         unknowns += [length(f"length.{name}", len(names)) for name in names]
         if self.has_test_error:
-            unknowns.append(Unknown(f"{self.name}.test_amplitude", amplitude))
+            unknowns += amplitudes("test_amplitude")
             unknowns += [] if self.along_axis is None else [length("test_length", 1)]
+        for second, first in zip(*np.tril_indices(len(outputs), -1), strict=True):
+            name = f"{outputs[first]}+{outputs[second]}.{'partial_' * (first > 0)}correlation"
+            unknowns.append(Unknown(name, Continuous(-1.0, 1.0)))
         return tuple(unknowns)
 
     def covariance(self, settings: Array) -> Array:
         """[batch, cells, cells] among the measured cells."""
-        return in_chunks(self._covariance, settings, CACHED_NUMBERS // len(self._pairs.products))
+        size = max(len(self._pairs.products), 1)
+        return in_chunks(self._covariance, settings, CACHED_NUMBERS // size)
 
     def cross(self, setting: Floats, places: Places) -> Floats:
-        """[measured cells, other cells], the others being in new tests."""
-        stretch = np.sqrt(self._weights(setting[None])[0])
-        mine, theirs = self.places.coordinates * stretch, places.coordinates * stretch
+        """[measured cells, other cells]"""
+        stretch, own = np.sqrt(self._weights(setting[None])[0]), self.places
+        mine, theirs = own.coordinates * stretch, places.coordinates * stretch
         squares = np.vecdot(mine, mine)[:, None] + np.vecdot(theirs, theirs) - 2 * mine @ theirs.T
-        smooth = in_chunks(matern, np.maximum(squares, 0), CACHED_NUMBERS // len(theirs))
-        kernel: Floats = setting[0] ** 2 * (smooth + self.places.shapes @ places.shapes.T)
+        smooth = in_chunks(matern, np.maximum(squares, 0), CACHED_NUMBERS // max(len(theirs), 1))
+        pairs = (own.output[:, None], places.output) if len(self.scales) > 1 else (0, 0)
+        of_smooth, of_shapes, of_test = (x[0][pairs] for x in self._among_outputs(setting[None]))
+        kernel: Floats = of_smooth * smooth + of_shapes * (own.shapes @ places.shapes.T)
+        if self.has_test_error:
+            same = first, second = np.nonzero(own.test[:, None] == places.test)
+            gaps = (self._along(own)[first] - self._along(places)[second]) ** 2
+            sizes = np.broadcast_to(of_test, kernel.shape)[same]
+            kernel[same] += sizes * self._test_shape(setting[None], gaps)[0]
         return kernel
 
     def variance(self, setting: Floats, places: Places) -> Floats:
-        own = setting[1 + len(self.features.names)] ** 2 if self.has_test_error else 0.0
-        total: Floats = setting[0] ** 2 * (1 + np.vecdot(places.shapes, places.shapes)) + own
+        smooth, shapes, own = (
+            each[0].diagonal()[places.output] for each in self._among_outputs(setting[None])
+        )
+        total: Floats = smooth + shapes * np.vecdot(places.shapes, places.shapes) + own
         return total
 
+    def shape_basis(self, places: Places) -> Floats:
+        """[cells, outputs x shapes]: each output's shapes, on its own cells alone."""
+        owners = range(len(self.scales))
+        return np.hstack([places.shapes * (places.output == each)[:, None] for each in owners])
+
+    def shape_covariance(self, settings: Floats) -> Floats:
+        """Of the coefficients of `shape_basis`."""
+        return np.kron(self._among_outputs(settings)[1], np.eye(self.places.shapes.shape[1]))
+
+    def _among_outputs(self, settings: Array) -> tuple[Array, Array, Array]:
+        """[batch, outputs, outputs] for the smooth part, the shapes and a test's own error."""
+        count, start = len(self.scales), len(self.scales) + len(self.features.names)
+        shared = settings[:, :count]
+        own = settings[:, start : start + count] if self.has_test_error else 0 * shared
+        shared, own = (each[:, :, None] * each[:, None] for each in (shared, own))
+        if count == 1:
+            return shared, shared, own
+        end = len(self.unknowns)
+        correlation = correlation_matrix(settings[:, end - count * (count - 1) // 2 : end], count)
+        # Squared for the shapes: whatever its sign, a common error may mimic a common parameter.
+        return shared * correlation, shared * correlation**2, own * correlation
+
     def _weights(self, settings: Array) -> Array:
-        return settings[:, 1 + self._pairs.axis_owners] ** -2
+        owners = [self.features.names.index(name) for name in self.features.axis_names]
+        return settings[:, len(self.scales) + np.array(owners, int)] ** -2
+
+    def _along(self, places: Places) -> Floats:
+        axis = self.along_axis
+        return np.zeros(len(places.test)) if axis is None else places.coordinates[:, axis]
+
+    def _test_shape(self, settings: Array, gaps: Floats) -> Array:
+        if self.along_axis is None:
+            return np.ones((1, 1))
+        return matern(
+            settings[:, 2 * len(self.scales) + len(self.features.names), None] ** -2 * gaps
+        )
 
     def _covariance(self, settings: Array) -> Array:
         xp, pairs = namespace(settings), self._pairs
-        values = settings[:, :1] ** 2 * (
-            matern(self._weights(settings) @ pairs.gaps) + pairs.products
+        of_smooth, of_shapes, of_test = (
+            x[:, *pairs.outputs] for x in self._among_outputs(settings)
         )
+        smooth = matern(self._weights(settings) @ pairs.gaps)
+        if len(self.scales) == 1:
+            values = of_smooth * (smooth + pairs.products)
+        else:
+            values = of_smooth * smooth + of_shapes * pairs.products
         if self.has_test_error:
-            own = settings[:, 1 + len(self.features.names) :]
-            shape = 1.0 if self.along_axis is None else matern(own[:, 1:2] ** -2 * pairs.along_gaps)
-            within = values[:, : pairs.within] + own[:, :1] ** 2 * shape
+            own = of_test[:, : pairs.within] * self._test_shape(settings, pairs.along_gaps)
+            within = values[:, : pairs.within] + own
             values = xp.concatenate([within, values[:, pairs.within :]], axis=1)
         return xp.take(values, pairs.position, axis=1, mode="clip")
 
     @cached_property
     def _pairs(self) -> _Pairs:
-        count = len(self.test)
-        first, second = np.triu_indices(count)
-        apart = self.test[first] != self.test[second]
+        coordinates, shapes, test, output = self.places
+        first, second = np.triu_indices(len(test))
+        apart = test[first] != test[second]
         order = np.argsort(apart, kind="stable")
         first, second, within = first[order], second[order], int(np.sum(~apart))
-        position = np.empty((count, count), dtype=np.intp)
+        position = np.empty((len(test), len(test)), dtype=np.intp)
         position[first, second] = position[second, first] = np.arange(len(first))
-        axes, shapes = self.places.coordinates.T, self.places.shapes
-        along = np.zeros(count) if self.along_axis is None else axes[self.along_axis]
+        axes, along = coordinates.T, self._along(self.places)
         return _Pairs(
             np.ascontiguousarray((axes[:, first] - axes[:, second]) ** 2),
             (shapes @ shapes.T)[first, second],
             within,
             (along[first[:within]] - along[second[:within]]) ** 2,
             position,
-            np.array([self.features.names.index(name) for name in self.features.axis_names], int),
+            (output[first], output[second]) if len(self.scales) > 1 else (output[:1], output[:1]),
         )
 
 
@@ -142,7 +219,23 @@ class _Pairs(NamedTuple):
     within: int
     along_gaps: Floats  # [within], squared
     position: Indices  # [cells, cells]: which pair
-    axis_owners: Indices  # the input behind each axis
+    outputs: tuple[Indices, Indices]  # of each pair, or once for all
+
+
+def _columns(data: Campaign, names: list[str]) -> dict[str, Column]:
+    parts = list(map(data.columns_of, names))
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _places(
+    data: Campaign, names: list[str], features: Features, shapes: Mapping[str, Floats]
+) -> Places:
+    present = [name for name in names if name in data.series]
+    test = np.concatenate([data.cell_tests[data.cells[name]] for name in present])
+    output = np.repeat(list(map(names.index, present)), [len(data.series[x]) for x in present])
+    coordinates = features.encode(_columns(data, present), len(test))
+    stacked = np.vstack([shapes[name] for name in present]) if shapes else coordinates[:, :0]
+    return Places(coordinates, stacked, test, output)
 
 
 def prepare_covariance(covariance: Array, certain: bool) -> Array:
@@ -155,13 +248,3 @@ def prepared_misfit(values: Floats, prediction: Prediction, prepared: Array) -> 
     if prediction.spread is None:
         return correlated(residuals, prepared)
     return gaussian(residuals, add_spreads(prepared, prediction.spread))
-
-
-def check_size(data: Campaign, kind: str) -> None:
-    for name, series in data.series.items():
-        if len(series) > MOST_CELLS:
-            raise InputError(
-                f"{name!r} has {len(series):,} measurements, and {kind!r} takes {MOST_CELLS:,}.",
-                "Average or thin the measurements, or choose another kind.",
-                place="model_error.kind",
-            )

@@ -4,37 +4,34 @@
 seen may then hide where it cannot, instead of being charged to a parameter.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.random import Generator
+from pydantic import Field
 
 from calibrant.data.campaign import Campaign
+from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import (
     Discrepancy,
-    check_size,
+    Places,
     prepare_covariance,
     prepared_misfit,
 )
+from calibrant.model_error.first_fit import least_squares
 from calibrant.model_error.problem import Block, Problem, Unknown
+from calibrant.model_error.sparse import Sparse, needs_approximation, references
 from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
-from calibrant.numerics.arrays import Array, Floats, end_to_end
-from calibrant.numerics.gaussian import (
-    Misfit,
-    add_diagonal,
-    add_spreads,
-    block_diagonal,
-    combine,
-    independent,
-    inverse_roots,
-)
+from calibrant.numerics.arrays import Array, Floats
+from calibrant.numerics.gaussian import add_spreads, inverse_roots
 from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction
-from calibrant.samplers.search import highest_peak
 from calibrant.target import Target, Term
 
+MOST_SHARING = 6  # outputs; each pair has a correlation to infer
 SLOPE_STEP = 1e-3  # in prior standard deviations
 FAINT_EFFECT = 0.02  # of the strongest parameter's: the error takes half a share of this shape
 PREDICTION_KERNELS = 48  # draws of like amplitude share a kernel, and so a factorisation
@@ -42,42 +39,45 @@ PREDICTION_KERNELS = 48  # draws of like amplitude share a kernel, and so a fact
 
 @dataclass(frozen=True)
 class KennedyOHagan(Treatment):
+    """The outputs of a data set share one discrepancy if the problem is `joint`."""
+
     @cached_property
-    def discrepancies(self) -> dict[str, Discrepancy]:
+    def errors(self) -> tuple[BlockError, ...]:
         data, shapes = self.problem.data, self._shapes(self.problem)
-        return {
-            name: Discrepancy.on(data, name, float(self.state[f"scale.{name}"]), shapes[name])
-            for name in data.series
-        }
+
+        def kernels(block: Block) -> Iterator[Discrepancy]:
+            for group in [block.series] if self.problem.joint else zip(block.series, strict=True):
+                scales = {each.name: float(self.state[f"scale.{each.name}"]) for each in group}
+                yield Discrepancy.on(data, scales, shapes)
+
+        return tuple(BlockError(block, tuple(kernels(block))) for block in self.problem.blocks)
 
     @cached_property
     def extras(self) -> tuple[Unknown, ...]:
-        return tuple(each for block in self.problem.blocks for each in self._unknowns(block))
+        return tuple(each for error in self.errors for each in error.unknowns)
 
     def target(self) -> Target:
         problem = self.problem
 
-        def term(block: Block) -> Term:
-            unknowns, certain = self._unknowns(block), problem.certain(block)
+        def term(error: BlockError) -> Term:
+            unknowns, certain = error.unknowns, problem.certain(error.block)
 
             def prepare(z: Array) -> Array:
-                return prepare_covariance(
-                    self._covariance(block, from_normal(unknowns, z)), certain
-                )
+                return prepare_covariance(error.covariance(from_normal(unknowns, z)), certain)
 
-            return Term(len(unknowns), prepare, partial(prepared_misfit, block.values))
+            return Term(len(unknowns), prepare, partial(prepared_misfit, error.block.values))
 
         def respond(z: Array) -> tuple[Prediction, ...]:
             return problem.respond(problem.parameters.from_normal(z))
 
-        terms = tuple(map(term, problem.blocks))
+        terms = tuple(map(term, self.errors))
         return Target(len(problem.parameters), respond, terms, problem.batch_limit(dense=True))
 
     def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments = []
         predictions = self.problem.respond(self.theta(values))
-        for block, prediction in zip(self.problem.blocks, predictions, strict=True):
-            covariance = self._covariance(block, self.columns(values, self._unknowns(block)))
+        for error, prediction in zip(self.errors, predictions, strict=True):
+            covariance = error.covariance(self.columns(values, error.unknowns))
             if prediction.spread is not None:
                 covariance = add_spreads(covariance, prediction.spread)
             moments.append((prediction.mean, covariance))
@@ -86,48 +86,38 @@ class KennedyOHagan(Treatment):
     def predict(self, values: Floats, query: Problem) -> Predictive:
         mean, emulator = query.marginals(self.theta(values))
         model_error, shapes = np.zeros_like(mean), self._shapes(query)
-        residuals = self.problem.data.values - self.problem.marginals(self.theta(values), "none")[0]
-        for index, block in enumerate(self.problem.blocks):
-            wanted = [
-                (own, self.discrepancies[series.name])
-                for series, own in zip(
-                    block.series, end_to_end(map(len, block.series)), strict=True
-                )
-                if series.name in query.data.series
-            ]
-            places = [each.locate(query.data, shapes[each.name]) for _, each in wanted]
-            by_amplitude = np.argsort(self.columns(values, self._unknowns(block))[:, 0])
-            for draws in np.array_split(by_amplitude, min(PREDICTION_KERNELS, len(values))):
-                typical = values[[draws[len(draws) // 2]]]
-                whitener = inverse_roots(self._block_covariance(index, typical))[0]
-                white = residuals[draws, block.cells] @ whitener.T
-                for (own, discrepancy), there in zip(wanted, places, strict=True):
-                    setting = self.columns(typical, discrepancy.unknowns)[0]
-                    reach = whitener[:, own] @ discrepancy.cross(setting, there)
-                    left = discrepancy.variance(setting, there) - np.einsum(
-                        "ij,ij->j", reach, reach
+        residuals = self.problem.marginals(self.theta(values), "none")[0]
+        np.subtract(self.problem.data.values, residuals, out=residuals)
+        for index, error in enumerate(self.errors):
+            for position, kernel in enumerate(error.kernels):
+                if spans := [query.data.cells[x] for x in kernel.scales if x in query.data.cells]:
+                    cells, places = np.r_[*spans], kernel.locate(query.data, shapes)
+                    shift, model_error[:, cells] = self.discrepancy_at(
+                        values, residuals[:, error.block.cells], index, position, places
                     )
-                    cells = query.data.cells[discrepancy.name]
-                    mean[draws, cells] += white @ reach
-                    model_error[draws, cells] = np.maximum(left, 0)
+                    mean[:, cells] += shift
         return Predictive(mean, model_error, emulator)
 
-    def _block_covariance(self, index: int, values: Floats) -> Array:
-        block = self.problem.blocks[index]
-        covariance = self._covariance(block, self.columns(values, self._unknowns(block)))
-        if self.problem.certain(block):
-            return covariance
-        return add_spreads(covariance, self.problem.respond(self.theta(values))[index].spread)
-
-    def _unknowns(self, block: Block) -> tuple[Unknown, ...]:
-        kernels = (self.discrepancies[series.name].unknowns for series in block.series)
-        return (*(each for unknowns in kernels for each in unknowns), *block.noise_unknowns)
-
-    def _covariance(self, block: Block, own: Array) -> Array:
-        kernels = [self.discrepancies[series.name] for series in block.series]
-        spans = end_to_end(len(kernel.unknowns) for kernel in kernels)
-        parts = [each.covariance(own[:, span]) for each, span in zip(kernels, spans, strict=True)]
-        return add_diagonal(block_diagonal(parts), block.noise_variance(own[:, spans[-1].stop :]))
+    def discrepancy_at(
+        self, values: Floats, residuals: Floats, index: int, position: int, places: Places
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance [draws, places] of one block's kernel at this position."""
+        error = self.errors[index]
+        kernel, own = error.kernels[position], self.columns(values, error.unknowns)
+        settings = error.settings(own)[position]
+        mean, variance = np.empty((2, len(values), len(places.test)))
+        by_amplitude = np.argsort(settings[:, 0])
+        for draws in np.array_split(by_amplitude, min(PREDICTION_KERNELS, len(values))):
+            typical = draws[[len(draws) // 2]]
+            covariance, setting = error.covariance(own[typical]), settings[typical[0]]
+            if not self.problem.certain(error.block):
+                prediction = self.problem.respond(self.theta(values[typical]))[index]
+                covariance = add_spreads(covariance, prediction.spread)
+            whitener = inverse_roots(covariance)[0]
+            reach = whitener[:, error.cells[position]] @ kernel.cross(setting, places)
+            mean[draws] = residuals[draws] @ whitener.T @ reach
+            variance[draws] = kernel.variance(setting, places) - np.einsum("ij,ij->j", reach, reach)
+        return mean, np.maximum(variance, 0)
 
     def _shapes(self, problem: Problem) -> dict[str, Floats]:
         slopes = _slopes(problem, self.state["first_fit"], self.state["nudged"])
@@ -138,17 +128,25 @@ class KennedyOHagan(Treatment):
         }
 
 
+@dataclass(frozen=True)
+class SparseKennedyOHagan(Sparse, KennedyOHagan):
+    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
+        return super().moments(values) if self.fits_matrices else self.marginal_moments(values)
+
+
 class KohMethod(Method):
     kind: Literal["koh"] = "koh"
+    shared: Annotated[bool, Field(strict=True)] = False
 
     def plan(self, parameters: Parameters, data: Campaign) -> Plan:
-        check_size(data, self.kind)
+        most = max(len(dataset.series) for dataset in data.datasets)
+        if self.shared and not 2 <= most <= MOST_SHARING:
+            problem = f"From 2 to {MOST_SHARING} measured outputs can share an error, not {most}."
+            raise self.refusal("shared", problem, "Remove the key.")
         return super().plan(parameters, data)
 
     def fit(self, problem: Problem, real: Problem, plan: Plan, rng: Generator) -> State:
-        parameters = problem.parameters
-        with np.errstate(all="ignore"):
-            z = highest_peak(_least_squares(problem), rng, parameters.nominal_coordinates)
+        parameters, z = problem.parameters, least_squares(problem, rng)
         first_fit = parameters.from_normal(z)
         nudged = parameters.from_normal(z - SLOPE_STEP * np.where(z > 0, 1, -1))
         state = {"first_fit": first_fit, "nudged": nudged}
@@ -158,26 +156,14 @@ class KohMethod(Method):
             misfit = np.sqrt(np.mean(residuals[cells] ** 2))
             state[f"scale.{name}"] = np.maximum(0.2 * problem.data.series[name].scale, misfit)
             state[f"shares.{name}"] = _shares(slopes[cells])
+        exact = self.treatment(problem, state)
+        if needs_approximation(exact.problem, exact.problem.blocks):
+            state |= references(exact.problem, exact.errors, first_fit, rng)
         return state
 
     def treatment(self, problem: Problem, state: State) -> KennedyOHagan:
-        return KennedyOHagan(problem, state)
-
-
-def _least_squares(problem: Problem) -> Target:
-    """Independent errors, with each output's noise raised to its own misfit."""
-    data = problem.data
-
-    def misfit(z: Floats) -> Misfit:
-        residuals = data.values - problem.marginals(problem.parameters.from_normal(z), "none")[0]
-        parts = []
-        for name, series in data.series.items():
-            own, noise = residuals[:, data.cells[name]], np.nan_to_num(series.noise) ** 2
-            excess = np.mean(own**2 - noise, axis=1, keepdims=True)
-            parts.append(independent(own, noise + np.maximum(excess, (1e-3 * series.scale) ** 2)))
-        return combine(parts)
-
-    return Target.whole(len(problem.parameters), misfit, problem.batch_limit(dense=False))
+        kind = SparseKennedyOHagan if "reference.0" in state else KennedyOHagan
+        return kind(replace(problem, joint=self.shared), state)
 
 
 def _slopes(problem: Problem, centre: Floats, nudged: Floats) -> Floats:

@@ -17,7 +17,6 @@ from calibrant.model_error.anchoring import anchored
 from calibrant.model_error.discrepancy import (
     Discrepancy,
     Places,
-    check_size,
     prepare_covariance,
     prepared_misfit,
 )
@@ -40,6 +39,7 @@ from calibrant.predictor import Prediction
 from calibrant.settings import Share
 from calibrant.target import Target, Term
 
+MOST_CELLS = 5000  # of one output: each step factorises a matrix of this side
 SELF_TEST_SHIFT = 0.25  # of each prior's spread
 
 
@@ -50,11 +50,14 @@ class Bias:
     kernel: Discrepancy
     residuals: Floats
     noise: Floats  # a variance; NaN where it is inferred
+    linked: Floats | float  # the noise's covariance, without its diagonal
     setting: Floats  # of `unknowns`
 
     @property
     def unknowns(self) -> tuple[Unknown, ...]:
-        inferred = Unknown(f"{self.kernel.name}.noise", Exponential(self.kernel.scale))
+        inferred = Unknown(
+            f"{self.kernel.name}.noise", Exponential(self.kernel.scales[self.kernel.name])
+        )
         return (
             *self.kernel.unknowns,
             *[inferred] * (len(self.setting) - len(self.kernel.unknowns)),
@@ -63,6 +66,7 @@ class Bias:
     def covariance(self, settings: Floats) -> Floats:
         noise = np.where(np.isnan(self.noise), settings[:, -1:] ** 2, self.noise)
         total: Floats = add_diagonal(self.kernel.covariance(settings), noise)
+        total += self.linked
         return total
 
     def most_likely(self, rng: Generator) -> Floats:
@@ -148,7 +152,7 @@ class Modular(Treatment):
         errors, training = data.values - mean, ~np.isin(data.cell_tests, self.calibration)
         for name, bias in self.biases.items():
             cells = np.arange(len(training))[data.cells[name]][training[data.cells[name]]]
-            covariance, test = bias.covariance(bias.setting[None]), bias.kernel.test
+            covariance, test = bias.covariance(bias.setting[None]), bias.kernel.places.test
             left = leave_groups_out(bias.residuals[None], covariance, test, len(data.labels))
             errors[:, cells] -= bias.residuals - left.errors
             variance[:, cells] += left.variance
@@ -162,7 +166,7 @@ class Modular(Treatment):
         model_error = np.zeros_like(mean)
         for name, cells in query.data.cells.items():
             if bias := self.biases.get(name):
-                places = bias.kernel.locate(query.data, _no_shapes(query.data, name))
+                places = bias.kernel.locate(query.data, {})
                 shift, reach = bias.at(places)
                 mean[:, cells] += shift
                 left = bias.kernel.variance(bias.setting, places) - np.sum(reach**2, axis=0)
@@ -177,12 +181,12 @@ class Modular(Treatment):
             shifts, covariances = [], []
             for series in block.series:
                 bias = self.biases[series.name]
-                there = bias.kernel.moved_to(data, _no_shapes(data, series.name))
-                shift, reach = bias.at(there.places)
+                there = bias.kernel.moved_to(data, {})
+                shift, reach = bias.at(bias.kernel.locate(data, {}))
                 shifts.append(shift)
                 covariances.append(there.covariance(bias.setting[None]) - reach.T @ reach)
             levels = np.array([[self.estimates[each.name] for each in block.noise_unknowns]])
-            covariance = add_diagonal(block_diagonal(covariances), block.noise_variance(levels))
+            covariance = add_spreads(block_diagonal(covariances), block.noise_spread(levels))
             corrections.append((np.concatenate(shifts), covariance))
         return corrections
 
@@ -212,7 +216,15 @@ class ModularMethod(Method):
         return allocations
 
     def plan(self, parameters: Parameters, data: Campaign) -> Plan:
-        check_size(data, self.kind)
+        for name, series in data.series.items():
+            if len(series) > MOST_CELLS:
+                problem = (
+                    f"{name!r} has {len(series):,} measurements, and the limit is {MOST_CELLS:,}."
+                )
+                raise self.refusal("kind", problem, 'Use kind = "koh", which has no limit.')
+        if any(dataset.noise_spans_tests for dataset in data.datasets):
+            problem = "The noise is correlated between tests, and this method splits them in two."
+            raise self.refusal("kind", problem, 'Use kind = "koh".')
         pairs = zip(self.allocations(data), data.tests, strict=True)
         calibration = np.sort(np.concatenate([own.start + each.calibration for each, own in pairs]))
         for name, cells in data.cells.items():
@@ -247,8 +259,15 @@ class ModularMethod(Method):
         return Modular(problem, state)
 
 
-def _no_shapes(data: Campaign, name: str) -> Floats:
-    return np.zeros((len(data.series[name]), 0))
+def _linked_noise(data: Campaign, name: str) -> Floats | float:
+    """The covariance of one series' noise, without its diagonal."""
+    dataset = data.dataset_of(name)
+    block = Block(dataset, dataset.series, slice(None))
+    if not block.links:
+        return 0.0
+    cells = np.r_[data.cells[name]] - data.cells[dataset.series[0].name].start
+    linked: Floats = block.linked_noise(cells)
+    return linked
 
 
 def _biases(data: Campaign, state: State) -> dict[str, Bias]:
@@ -257,10 +276,11 @@ def _biases(data: Campaign, state: State) -> dict[str, Bias]:
     for name, series in others.series.items():
         residuals = state["residuals"][others.cells[name]]
         scale = max(np.sqrt(np.mean(residuals**2)), 1e-6 * series.scale)
-        kernel = Discrepancy.on(others, name, scale, _no_shapes(others, name))
+        kernel = Discrepancy.on(others, {name: scale}, {})
         noise = series.noise**2 + state["residual_variance"][others.cells[name]]
         unset = np.ones(len(kernel.unknowns) + series.infers_noise)
-        biases[name] = Bias(kernel, residuals, noise, state.get(f"setting.{name}", unset))
+        setting = state.get(f"setting.{name}", unset)
+        biases[name] = Bias(kernel, residuals, noise, _linked_noise(others, name), setting)
     return biases
 
 

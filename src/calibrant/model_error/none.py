@@ -5,16 +5,32 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.random import Generator
 
+from calibrant.model_error.block_error import BlockError
+from calibrant.model_error.cell_errors import CellErrors, Segments
+from calibrant.model_error.first_fit import least_squares
 from calibrant.model_error.problem import Problem, Unknown
-from calibrant.model_error.treatment import Method, Predictive, State, Treatment
-from calibrant.numerics.arrays import Array, Floats
-from calibrant.numerics.gaussian import Misfit, add_spreads, combine, gaussian
+from calibrant.model_error.sparse import Sparse, needs_approximation, references
+from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.numerics.arrays import Array, Floats, in_chunks
+from calibrant.numerics.gaussian import (
+    Conditional,
+    Misfit,
+    add_spreads,
+    combine,
+    gaussian,
+    leave_groups_out,
+)
 from calibrant.target import Target
 
 
 @dataclass(frozen=True)
 class NoiseOnly(Treatment):
+    @cached_property
+    def errors(self) -> tuple[BlockError, ...]:
+        return tuple(BlockError(block, ()) for block in self.problem.blocks)
+
     @cached_property
     def extras(self) -> tuple[Unknown, ...]:
         return tuple(each for block in self.problem.blocks for each in block.noise_unknowns)
@@ -23,7 +39,7 @@ class NoiseOnly(Treatment):
         moments = []
         predictions = self.problem.respond(self.theta(values))
         for block, prediction in zip(self.problem.blocks, predictions, strict=True):
-            noise = block.noise_variance(self.columns(values, block.noise_unknowns))
+            noise = block.noise_spread(self.columns(values, block.noise_unknowns))
             moments.append((prediction.mean, add_spreads(noise, prediction.spread)))
         return moments
 
@@ -41,8 +57,70 @@ class NoiseOnly(Treatment):
         return Predictive(mean, np.zeros_like(mean), emulator)
 
 
+@dataclass(frozen=True)
+class NoiseAndInputError(NoiseOnly):
+    """The same likelihood with no matrix, where an uncertain input moves several cells."""
+
+    @cached_property
+    def _tests(self) -> Segments:
+        return Segments(self.problem.data.cell_tests)
+
+    @property
+    def _limit(self) -> int:
+        return max(100_000 // len(self.problem.data.values), 32)
+
+    def _errors(self, values: Floats) -> tuple[Floats, CellErrors]:
+        mean, _, effects = self.problem.cell_errors(self.theta(values), "variance")
+        noise = np.empty_like(mean)
+        for block in self.problem.blocks:
+            noise[:, block.cells] = block.noise_variance(self.columns(values, block.noise_unknowns))
+        return self.problem.data.values - mean, CellErrors.of(noise, tuple(effects), self._tests)
+
+    def target(self) -> Target:
+        def misfit(z: Floats) -> Misfit:
+            residuals, errors = self._errors(self.values(z))
+            return Misfit(errors.standardised(residuals), errors.log_density(0 * residuals).sum(1))
+
+        return Target.whole(len(self.names), misfit, self._limit)
+
+    def pointwise(self, values: Floats) -> Floats:
+        def evaluate(part: Floats) -> Floats:
+            residuals, errors = self._errors(part)
+            variance, cells = 1 / errors.precision_diagonal, np.arange(residuals.shape[1])
+            return leave_groups_out(
+                errors.solve(residuals) * variance, variance, cells, len(cells)
+            )[2]
+
+        return in_chunks(evaluate, values, self._limit) + self.problem.data.log_jacobian
+
+    def leave_out(self, values: Floats) -> Conditional:
+        def evaluate(part: Floats) -> Conditional:
+            residuals, errors = self._errors(part)
+            by_test = self._tests.sum(errors.log_density(residuals))
+            return Conditional(residuals, errors.marginal_variance, by_test)
+
+        return in_chunks(evaluate, values, self._limit)
+
+
+@dataclass(frozen=True)
+class SparseNoise(Sparse, NoiseOnly):
+    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
+        return super().moments(values) if self.fits_matrices else self.marginal_moments(values)
+
+
 class NoneMethod(Method):
     kind: Literal["none"] = "none"
 
+    def fit(self, problem: Problem, real: Problem, plan: Plan, rng: Generator) -> State:
+        if not needs_approximation(problem, [block for block in problem.blocks if block.links]):
+            return {}
+        first_fit = problem.parameters.from_normal(least_squares(problem, rng))
+        return references(problem, NoiseOnly(problem).errors, first_fit, rng)
+
     def treatment(self, problem: Problem, state: State) -> NoiseOnly:
-        return NoiseOnly(problem)
+        if "reference.0" in state:
+            return SparseNoise(problem, state)
+        plain = all(each.exact for each in problem.predictors.values())
+        plain &= not any(block.links for block in problem.blocks)
+        shared = any(block.shares_input_error for block in problem.blocks)
+        return NoiseAndInputError(problem) if plain and shared else NoiseOnly(problem)

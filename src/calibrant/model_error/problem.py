@@ -1,6 +1,6 @@
 """Measurements beside the predictors that model them: what every treatment starts from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import batched, zip_longest
@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from calibrant.data.campaign import Campaign
+from calibrant.data.conditions import Excerpt
 from calibrant.data.dataset import Dataset, Series
-from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
+from calibrant.numerics.arrays import Array, Floats, Indices, end_to_end, in_chunks, namespace
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Continuous, Exponential, Parameters
 from calibrant.predictor import Prediction, Predictor, Response, Spread
@@ -28,7 +29,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Block:
-    """Cells whose errors may be correlated: one output, or all that share an uncertain input."""
+    """Cells whose errors may be correlated: one output, or all of a data set."""
 
     dataset: Dataset
     series: tuple[Series, ...]
@@ -42,18 +43,35 @@ class Block:
         return np.concatenate([series.values for series in self.series])
 
     @cached_property
-    def _tests(self) -> Indices:
-        return self.dataset.conditions.test[np.concatenate([each.rows for each in self.series])]
+    def rows(self) -> Indices:
+        return np.concatenate([each.rows for each in self.series])
+
+    @cached_property
+    def tests(self) -> Indices:
+        return self.dataset.conditions.test[self.rows]
+
+    @cached_property
+    def links(self) -> list[tuple[Indices, Floats]]:
+        """Sets of its cells whose noise is correlated, each with its correlation matrix."""
+        cell = np.zeros((len(self.series), len(self.dataset.conditions)), dtype=np.intp)
+        owner = np.repeat(np.arange(len(self.series)), list(map(len, self.series)))
+        cell[owner, self.rows] = np.arange(len(self))
+        position = {series.name: index for index, series in enumerate(self.series)}
+        return [
+            (cell[[position[name] for name in link.series], link.rows], link.correlation)
+            for link in self.dataset.links
+            if link.series[0] in position
+        ]
 
     @cached_property
     def same_test(self) -> Floats:
-        matrix: Floats = (self._tests[:, None] == self._tests).astype(float)
+        matrix: Floats = (self.tests[:, None] == self.tests).astype(float)
         return matrix
 
     @cached_property
     def shares_input_error(self) -> bool:
         """True if an uncertain input moves several of its cells together."""
-        return bool(self.dataset.input_sd) and np.bincount(self._tests).max() > 1
+        return bool(self.dataset.input_sd) and np.bincount(self.tests).max() > 1
 
     @cached_property
     def noise_unknowns(self) -> tuple[Unknown, ...]:
@@ -72,12 +90,46 @@ class Block:
         known, inferred = self._noise_parts
         return known + levels**2 @ inferred if len(inferred) else known[None]
 
+    def noise_spread(self, levels: Array, cells: Indices | None = None) -> Array:
+        """The same among all cells or these, as a covariance if the noise is correlated."""
+        variance = self.noise_variance(levels)
+        variance = variance if cells is None else variance[:, cells]
+        if not self.links:
+            return variance
+        return add_spreads(
+            variance, self._all_linked if cells is None else self.linked_noise(cells)
+        )
+
+    @cached_property
+    def _all_linked(self) -> Floats:
+        return self.linked_noise(np.arange(len(self)))
+
+    @cached_property
+    def _link_of(self) -> Indices:
+        """[2, cells]: each cell's link, or -1, and its place in that link."""
+        where = np.full((2, len(self)), -1)
+        for index, (cells, _) in enumerate(self.links):
+            where[0, cells], where[1, cells] = index, np.arange(len(cells))
+        return where
+
+    def linked_noise(self, cells: Indices) -> Floats:
+        """[1, cells, cells]: the noise's covariance, without its diagonal."""
+        (link, place), sd = self._link_of[:, cells], np.sqrt(self._noise_parts[0][cells])
+        matrix = np.zeros((len(cells), len(cells)))
+        for index in np.unique(link[link >= 0]):
+            own = np.flatnonzero(link == index)
+            matrix[np.ix_(own, own)] = self.links[index][1][np.ix_(place[own], place[own])]
+        np.fill_diagonal(matrix, 0)
+        covariance: Floats = matrix[None] * np.outer(sd, sd)
+        return covariance
+
 
 @dataclass(frozen=True)
 class Problem:
     parameters: Parameters
     data: Campaign
     predictors: Mapping[str, Predictor]  # by the name of the data set
+    joint: bool = False  # the treatment itself correlates the outputs of a data set
 
     def only(self, tests: Indices) -> Self:
         return replace(self, data=self.data.only(tests))
@@ -86,7 +138,7 @@ class Problem:
     def blocks(self) -> tuple[Block, ...]:
         blocks = []
         for dataset in self.data.datasets:
-            joint = bool(dataset.input_sd)
+            joint = self.joint or dataset.input_sd or dataset.noise_spans_outputs
             for group in [dataset.series] if joint else [(each,) for each in dataset.series]:
                 first, last = self.data.cells[group[0].name], self.data.cells[group[-1].name]
                 blocks.append(Block(dataset, group, slice(first.start, last.stop)))
@@ -100,10 +152,41 @@ class Problem:
         """The most parameter vectors to take at once, with or without a covariance for each."""
 
         def independent(block: Block) -> bool:
-            return self.predictors[block.dataset.name].exact and not block.shares_input_error
+            exact = self.predictors[block.dataset.name].exact
+            return exact and not block.shares_input_error and not block.links
 
         sizes = (len(each) ** (1 if independent(each) and not dense else 2) for each in self.blocks)
         return int(np.clip(WORKING_NUMBERS // sum(sizes), 1, 4096))
+
+    @property
+    def linear_batch_limit(self) -> int:
+        """The same where no covariance is formed."""
+        return int(np.clip(WORKING_NUMBERS // len(self.data.values), 1, 4096))
+
+    def means(self, theta: Floats) -> tuple[Floats, ...]:
+        """Per block, the means of `respond`, without the cost of a predictor's spread."""
+        return tuple(each.mean for _, each, _ in self._evaluate(theta, "none", shift=True))
+
+    def emulator_covariance(self, block: Block, cells: Indices) -> Callable[[Floats], Floats]:
+        """From [batch, parameters] to the covariance among these cells, given in rising order."""
+        rows, row_of = np.unique(block.rows[cells], return_inverse=True)
+        response = self.predictors[block.dataset.name].at(
+            Excerpt.of(block.dataset.conditions, rows)
+        )
+        ends = [span.stop for span in end_to_end(map(len, block.series))]
+        per_series = np.split(row_of, np.searchsorted(cells, ends[:-1]))
+
+        def covariance(theta: Floats) -> Floats:
+            outputs, parts = response(theta[:, None], "covariance"), []
+            for series, own in zip(block.series, per_series, strict=True):
+                spread = add_spreads(
+                    np.zeros((1, len(rows), len(rows))), outputs[series.output.name].spread
+                )
+                parts.append(spread[:, own[:, None], own])
+            matrices: Floats = block_diagonal(parts)
+            return matrices
+
+        return covariance
 
     def respond(self, theta: Array, spread: Spread = "covariance") -> tuple[Prediction, ...]:
         """A prediction per block, at [batch, parameters] or [batch, tests, parameters]."""
@@ -133,14 +216,14 @@ class Problem:
         )
 
     def _evaluate(
-        self, theta: Array, spread: Spread
+        self, theta: Array, spread: Spread, shift: bool = False
     ) -> Iterator[tuple[Block, Prediction, list[Array]]]:
         theta = theta[:, None] if theta.ndim == 2 else theta
         for dataset, tests in zip(self.data.datasets, self.data.tests, strict=True):
             own = theta if theta.shape[1] == 1 else theta[:, tests]
             central, *shifted = self._responses[dataset.name]
             outputs = central(own, spread)
-            others = [response(own) for response in shifted if spread != "none"]
+            others = [response(own) for response in shifted if shift or spread != "none"]
             for block in (block for block in self.blocks if block.dataset is dataset):
                 prediction, effects = _gather(block, outputs), []
                 stated, means = prediction.mean, (_gather(block, each).mean for each in others)

@@ -1,0 +1,163 @@
+"""A treatment with Gaussian errors, evaluated through the approximation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calibrant.model_error.block_error import BlockError
+from calibrant.model_error.discrepancy import Places, prepare_covariance
+from calibrant.model_error.sparse.block import SparseBlock
+from calibrant.model_error.sparse.prediction import reach
+from calibrant.model_error.sparse.reference import MOST_EXACT_CELLS, FirstFit
+from calibrant.model_error.treatment import Treatment, from_normal
+from calibrant.numerics.arrays import Floats, Indices, in_chunks
+from calibrant.numerics.gaussian import Conditional, Misfit, add_diagonal, correlated, gaussian
+from calibrant.target import Target, Term
+
+BATCH = 32
+KERNELS, DRAWS_PER_KERNEL = 12, 80  # draws of like amplitude share a kernel
+
+# The residuals if the noise is inferred, else their summaries and rest; the emulator's covariance.
+type Response = tuple[tuple[Floats, ...], Floats | None]
+
+
+@dataclass(frozen=True)
+class Sparse(Treatment):
+    """It goes before the exact treatment among the bases of a class, which gives `errors`."""
+
+    if TYPE_CHECKING:
+
+        @cached_property
+        def errors(self) -> tuple[BlockError, ...]: ...
+
+    @property
+    def fits_matrices(self) -> bool:
+        return max(map(len, self.problem.blocks)) <= MOST_EXACT_CELLS
+
+    @cached_property
+    def sparse_blocks(self) -> list[SparseBlock]:
+        theta = self.state["first_fit"][None]
+        return [
+            SparseBlock(x, FirstFit(self.problem, x.block, theta), self.state[f"reference.{index}"])
+            for index, x in enumerate(self.errors)
+        ]
+
+    def target(self) -> Target:
+        problem = self.problem
+
+        def respond(z: Floats) -> tuple[Response, ...]:
+            theta = problem.parameters.from_normal(z)
+            pairs = zip(self.sparse_blocks, problem.means(theta), strict=True)
+            return tuple(_respond(each, mean, theta) for each, mean in pairs)
+
+        terms = tuple(
+            Term(len(each.error.unknowns), partial(_prepare, each), partial(_misfit, each))
+            for each in self.sparse_blocks
+        )
+        return Target(len(problem.parameters), respond, terms, BATCH)
+
+    def marginal_moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
+        """`moments` with variances in place of matrices that would be too large."""
+        moments, (mean, spread) = [], self.problem.marginals(self.theta(values))
+        for error in self.errors:
+            own, block = self.columns(values, error.unknowns), error.block
+            variance = spread[:, block.cells] + block.noise_variance(error.levels(own))
+            for kernel, cells, rows in zip(
+                error.kernels, error.cells, error.settings(own), strict=True
+            ):
+                variance[:, cells] += [kernel.variance(each, kernel.places) for each in rows]
+            moments.append((mean[:, block.cells], variance))
+        return moments
+
+    def pointwise(self, values: Floats) -> Floats:
+        data = self.problem.data
+        density = np.empty((len(values), len(data.values)))
+        for sparse, draws, left in self._left_out(values, np.arange(len(data.values))):
+            density[draws, sparse.error.block.cells] = left.log_density
+        density += data.log_jacobian
+        return density
+
+    def leave_out(self, values: Floats) -> Conditional:
+        data = self.problem.data
+        errors, variance = (np.empty((len(values), len(data.values))) for _ in range(2))
+        density = np.zeros((len(values), len(data.labels)))
+        for sparse, draws, left in self._left_out(values, data.cell_tests):
+            cells = sparse.error.block.cells
+            errors[draws, cells], variance[draws, cells] = left.errors, left.variance
+            density[np.ix_(draws, np.unique(data.cell_tests[cells]))] += left.log_density
+        return Conditional(errors, variance, density)
+
+    def discrepancy_at(
+        self, values: Floats, residuals: Floats, index: int, position: int, places: Places
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance [draws, places] of one block's kernel at this position."""
+        sparse = self.sparse_blocks[index]
+        there = reach(sparse, position, places, residuals)
+        summaries = sparse.patched.whiten(residuals) @ sparse.patched.frame
+        mean, variance = there.local, np.empty_like(there.local)
+        for draws, typical in self._alike(sparse, values):
+            gain, left = sparse.coefficients_given_data(typical)
+            mean[draws] += summaries[draws] @ gain.T @ there.basis.T
+            variance[draws] = there.variance + np.vecdot(there.basis @ left, there.basis)
+        return mean, variance
+
+    def _left_out(
+        self, values: Floats, group: Indices
+    ) -> Iterator[tuple[SparseBlock, Indices, Conditional]]:
+        for index, sparse in enumerate(self.sparse_blocks):
+            block, unknowns = sparse.error.block, sparse.error.unknowns
+            local = np.unique(group[block.cells], return_inverse=True)[1]
+            for draws, typical in self._alike(sparse, values):
+                mean = in_chunks(self.problem.means, self.theta(values[draws]), BATCH)[index]
+                own = self.columns(values[draws], unknowns)
+                yield (
+                    sparse,
+                    draws,
+                    sparse.leave_groups_out(block.values - mean, own, typical, local),
+                )
+
+    def _alike(
+        self, sparse: SparseBlock, values: Floats
+    ) -> Iterator[tuple[Indices, tuple[Floats, Floats]]]:
+        """Sets of draws, each with the block's unknowns and the parameters of a typical one."""
+        own = self.columns(values, sparse.error.unknowns)
+        order = np.argsort(own[:, 0] if sparse.anchored else values[:, 0])
+        for draws in np.array_split(order, np.clip(len(values) // DRAWS_PER_KERNEL, 1, KERNELS)):
+            middle = draws[[len(draws) // 2]]
+            yield draws, (own[middle], self.theta(values)[middle])
+
+
+def _respond(sparse: SparseBlock, mean: Floats, theta: Floats) -> Response:
+    block = sparse.error.block
+    residuals = block.values - mean
+    # Only several inferred levels scale the cells unevenly, and so cannot wait until afterwards.
+    uneven = len(block.series) > 1 and block.noise_unknowns
+    parts = (residuals,) if uneven else sparse.patched.split(residuals)
+    return parts, sparse.emulator.covariance(theta) if sparse.emulator else None
+
+
+def _prepare(sparse: SparseBlock, z: Floats) -> tuple[Floats, Floats]:
+    values = from_normal(sparse.error.unknowns, z if z.shape[1] else z[:1])
+    stretch = sparse.stretch(values)
+    signal = sparse.signal(values) / np.mean(stretch**2, axis=1)[:, None, None]
+    covariance = add_diagonal(signal, np.ones(signal.shape[-1]))
+    return prepare_covariance(covariance, sparse.emulator is None), stretch
+
+
+def _misfit(sparse: SparseBlock, response: Response, prepared: tuple[Floats, Floats]) -> Misfit:
+    (parts, emulator), (covariance, stretch) = response, prepared
+    if len(parts) == 1:
+        summaries, rest = sparse.patched.split(parts[0] / sparse.to_cells(stretch))
+    else:
+        summaries, rest = (each / stretch[:, :1] for each in parts)
+    if emulator is None:
+        white, offset = correlated(summaries, covariance)
+    else:
+        emulator = emulator / np.mean(stretch**2, axis=1)[:, None, None]
+        white, offset = gaussian(summaries, sparse.with_emulator(covariance, emulator))
+    sizes = list(map(len, sparse.error.block.series))
+    offset = offset + sparse.patched.rest_normaliser - np.log(stretch) @ sizes
+    return Misfit(np.hstack([white, rest]), offset)
