@@ -23,7 +23,8 @@ def findings(simulator, case, seed):
     study, _ = SIMULATORS[simulator](np.random.default_rng(seed), error)
     # Every other study holds tests out, since the checks differ.
     validation = {"holdout": 0.2} if seed % 2 else {}
-    return calibrate(study.changed(model_error=kind, validation=validation)).summary["findings"]
+    study = study.changed(model_error=kind, validation=validation, sampler={"ess": 400})
+    return calibrate(study).summary["findings"]
 
 
 def main():

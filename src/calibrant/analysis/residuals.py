@@ -183,15 +183,14 @@ def _f_test(scores: Floats, fit: Floats, terms: int) -> float:
     return float(fdtrc(terms - 1, len(scores) - terms, ratio))
 
 
-def undercovered(scored: Scored, outliers: list[str], kind: str) -> Iterator[Finding]:
+def undercovered(scored: Scored, kind: str) -> Iterator[Finding]:
     """A test's rows may all miss together, so each test counts as one trial."""
     missed: Mask = (scored["measured"] < scored["q025"]) | (scored["measured"] > scored["q975"])
     outputs = list(dict.fromkeys(scored["output"].tolist()))
-    kept = ~np.isin(scored["test"], outliers)
     for output in outputs:
         own = scored["output"] == output
-        test = np.unique(scored["test"][own & kept], return_inverse=True)[1]
-        shares = np.bincount(test, missed[own & kept]) / np.bincount(test)
+        test = np.unique(scored["test"][own], return_inverse=True)[1]
+        shares = np.bincount(test, missed[own]) / np.bincount(test)
         misses, coverage = shares.sum(), 1 - missed[own].mean()
         chance = betainc(misses, len(shares) - misses + 1, 0.05) if misses else 1.0
         if coverage < LOW_COVERAGE and chance < FALSE_ALARMS / len(outputs):

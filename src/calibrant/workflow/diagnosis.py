@@ -72,10 +72,13 @@ def _misfit_findings(study: Study, linear: Linearisation, scored: Scored) -> Ite
         parts.append(residuals.fitted_surprises(linear.treatment, linear.values))
     cells = residuals.Surprises(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     outlying = residuals.outlying(cells) if cells else {}
-    ignored = list(residuals.misfits(linear, list(outlying))) if study.method.kind == "none" else []
+    kind, fitted = study.method.kind, map(str, linear.treatment.fitted.data.labels)
+    ignored = list(residuals.misfits(linear, list(outlying))) if kind == "none" else []
     yield from ignored
-    if cells:
+    # With no model error to take it up, an outlier drags the prediction of every other test.
+    if scored and not (kind == "none" and outlying.keys() & set(fitted)):
         told = {finding.subject for finding in ignored}
-        low = residuals.undercovered(scored, list(outlying), study.method.kind)
+        low = residuals.undercovered(scored, kind)
         yield from (finding for finding in low if finding.subject not in told)
+    if cells:
         yield from residuals.outliers(cells, outlying)
