@@ -17,6 +17,7 @@ class Noise(Section):
     column: str | None = None
     default: Noise | None = None
     infer: bool | None = None
+    covariance: Annotated[Any, Field(exclude=True)] = None  # a file or, from Python, an array
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -31,14 +32,19 @@ class Noise(Section):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        form = self.exactly_one("sd", "relative", "column", "infer")
+        form = self.exactly_one("sd", "relative", "column", "infer", "covariance")
         if self.infer is False:
             raise refuse("Give the noise instead of saying that it is not inferred.", "infer")
         if self.floor and form != "relative":
             raise refuse("Only relative noise has a floor. Remove it.", "floor")
-        if self.default and (form != "column" or self.default.column):
+        if self.default and (form != "column" or self.default.listed):
             raise refuse("A default belongs beside `column`, and takes another form.", "default")
         return self
+
+    @property
+    def listed(self) -> bool:
+        """True if its sds come from a column or a matrix."""
+        return bool(self.column) or self.covariance is not None
 
     @property
     def inferred(self) -> bool:
@@ -47,7 +53,7 @@ class Noise(Section):
     def modelled_sd(self, output: Output, values: Floats, listed: Floats | None = None) -> Floats:
         """The sd on the modelled scale at these values, NaN where it is inferred.
 
-        `values` and `listed`, the noise column, are in the output's own unit.
+        `values` and `listed`, the listed sds, are in the output's own unit.
         """
         if self.sd is not None or self.infer:
             return np.full(values.shape, np.nan if self.sd is None else self.sd)

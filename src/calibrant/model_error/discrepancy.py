@@ -106,7 +106,7 @@ class Discrepancy:
             unknowns += amplitudes("test_amplitude")
             unknowns += [] if self.along_axis is None else [length("test_length", 1)]
         for second, first in zip(*np.tril_indices(len(outputs), -1), strict=True):
-            name = f"{outputs[first]}+{outputs[second]}.{'partial_' * (first > 0)}correlation"
+            name = f"{outputs[first]}+{outputs[second]}.{'partial_' if first else ''}correlation"
             unknowns.append(Unknown(name, Continuous(-1.0, 1.0)))
         return tuple(unknowns)
 

@@ -47,6 +47,7 @@ def write_results(
             source.name: used_columns(source.table, source.section, study.method.tags)
             for source in study.sources
         },
+        "covariances": {source.name: source.covariances for source in study.sources},
         "unknowns": fit.names,
         "peak": fit.peak,
         "model_error": fit.state,
@@ -118,6 +119,7 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
     settings, archive = manifest["study"], read_archive(folder / "fit.npz")
     for name, stored in settings.get("datasets", {"": settings}).items():
         stored["data"]["table"] = archive["data"][name]
+        _restore_covariances(stored, archive.get("covariances", {}).get(name, []))
         if name in functions and "function" in stored["simulator"]:
             stored["simulator"]["function"] = functions[name]
     identities = {
@@ -142,6 +144,12 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
     )
     summary = json.loads((folder / "summary.json").read_bytes())
     return study, summary, fit, archive["samples"], archive["validation"]
+
+
+def _restore_covariances(stored: dict[str, Any], covariances: list[Any]) -> None:
+    for outputs, _, matrix in covariances:
+        for output in outputs:
+            stored["outputs"][output]["noise"]["covariance"] = matrix
 
 
 def _relocated(identity: Identity, saved_in: Path, now_in: Path) -> Identity:

@@ -13,6 +13,7 @@ from calibrant.data.noise import Noise
 from calibrant.data.outputs import Output
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.study.covariance import Stated, noise_links, stated_sds
 from calibrant.study.data import DataSection
 from calibrant.study.sections import SourceSection
 
@@ -37,20 +38,28 @@ def used_columns(table: Table, section: SourceSection, tags: Sequence[str]) -> d
     }
 
 
-def read_dataset(name: str, table: Table, section: SourceSection, tags: Sequence[str]) -> Dataset:
-    data = section.data
+def read_tests(table: Table, data: DataSection, tags: Sequence[str]) -> Conditions:
     inputs = {each: table.column(each) for each in data.inputs}
+    return read_conditions(table, data, inputs, [np.array(table.texts(tag)) for tag in tags])
+
+
+def read_dataset(
+    name: str, table: Table, section: SourceSection, tags: Sequence[str], stated: Sequence[Stated]
+) -> Dataset:
+    data = section.data
     texts = {tag: np.array(table.texts(tag)) for tag in tags}
-    conditions = read_conditions(table, data, inputs, apart=list(texts.values()))
+    conditions = read_tests(table, data, tags)
     outputs = tuple(Output(key, each.transform == "log") for key, each in section.outputs.items())
     series = tuple(
-        _series(f"{name}.{output.name}" if name else output.name, table, output, noise)
+        _series(f"{name}.{output.name}" if name else output.name, table, output, noise, stated)
         for output in outputs
         if (noise := section.outputs[output.name].noise)
     )
     input_sd = {key: _input_sd(table, conditions, key, sd) for key, sd in data.input_sd.items()}
     tagged = {tag: _per_test(table, conditions.test, tag, own) for tag, own in texts.items()}
-    dataset = Dataset(name, conditions, outputs, series, input_sd, tagged)
+    names = {each.output.name: each.name for each in series}
+    links = noise_links(stated, names, {each.output.name: each.rows for each in series})
+    dataset = Dataset(name, conditions, outputs, series, input_sd, tagged, tuple(links))
     # A test in which nothing was measured is only a row that waits to be filled in.
     return dataset.only(np.unique(conditions.test[np.concatenate([each.rows for each in series])]))
 
@@ -103,7 +112,9 @@ def noise_column(table: Table, noise: Noise, wanted: Mask) -> Floats | None:
     return listed[wanted]
 
 
-def _series(name: str, table: Table, output: Output, noise: Noise) -> Series:
+def _series(
+    name: str, table: Table, output: Output, noise: Noise, stated: Sequence[Stated]
+) -> Series:
     values = table.numbers(output.name, blanks=True)
     measured = ~np.isnan(values)
     if not measured.any():
@@ -114,7 +125,10 @@ def _series(name: str, table: Table, output: Output, noise: Noise) -> Series:
         table, output.log & (values <= 0), output.name, "The log needs a value above 0.", remedy
     )
     modelled = output.modelled(values[measured])
-    sd = noise.modelled_sd(output, values[measured], noise_column(table, noise, measured))
+    listed = noise_column(table, noise, measured)
+    if noise.covariance is not None:
+        listed = stated_sds(stated, output.name, len(table))[measured]
+    sd = noise.modelled_sd(output, values[measured], listed)
     rows = np.flatnonzero(measured)
     return Series(
         name, output, rows, modelled, sd, bool(np.isnan(sd).any()), variation(modelled, sd)

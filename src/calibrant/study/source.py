@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from calibrant.data.dataset import Dataset
+from calibrant.data.noise import Noise
 from calibrant.errors import InputError, located, suggest
 from calibrant.formats.table import Table
 from calibrant.model_error.treatment import Method
@@ -16,9 +17,12 @@ from calibrant.parameters import Parameters
 from calibrant.predictor import Predictor, Selecting
 from calibrant.runs import Outcome, Run, Simulator
 from calibrant.simulators.table import check_coverage, columns_needed, read_runs
-from calibrant.study.measurements import columns_named, read_dataset
+from calibrant.study.covariance import Stated, read_matrices
+from calibrant.study.measurements import columns_named, read_dataset, read_tests
 from calibrant.study.sections import EmulatorSection, SourceSection
 from calibrant.study.simulator import RunsSection
+
+TAKE_CORRELATED_NOISE = ("koh", "modular", "none")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Source:
     dataset: Dataset
     parameter_names: tuple[str, ...]  # those that its simulator takes, the fixed ones too
     simulator: Simulator | None  # None for a table of runs
+    covariances: tuple[Stated, ...]  # of its noise
 
     @classmethod
     def read(
@@ -43,8 +48,10 @@ class Source:
         table = data.read(folder, wanted, observed, key(name, "data.table"))
         with located(None, key(name, "simulator")):
             simulator = section.simulator.build(folder, list(section.outputs), list(taken))
-        dataset = read_dataset(name, table, section, tags)
-        return cls(name, section, folder, table, dataset, tuple(taken), simulator)
+        stated = _covariances(name, section, folder, table, tags)
+        dataset = read_dataset(name, table, section, tags, stated)
+        section = _with_typical_noise(section, dataset)
+        return cls(name, section, folder, table, dataset, tuple(taken), simulator, stated)
 
     @property
     def emulator(self) -> EmulatorSection:
@@ -61,6 +68,13 @@ class Source:
         return predictor if len(positions) == len(parameters) else Selecting(predictor, positions)
 
     def check_noise(self, method: Method) -> None:
+        if self.dataset.links and method.kind not in TAKE_CORRELATED_NOISE:
+            raise method.refusal(
+                "kind",
+                f"The noise of {self.dataset.links[0].series[0]} is correlated, which kind = "
+                f'"{method.kind}" cannot take.',
+                'Use kind = "koh" or "none", or give the noise as standard deviations.',
+            )
         for series in () if method.allows_zero_noise else self.dataset.series:
             if (zero := series.noise == 0).any():
                 noise = self.section.outputs[series.output.name].noise
@@ -88,6 +102,26 @@ class Source:
 
 def key(source: str, inner: str) -> str:
     return f"datasets.{source}.{inner}" if source else inner
+
+
+def _covariances(
+    name: str, section: SourceSection, folder: Path, table: Table, tags: list[str]
+) -> tuple[Stated, ...]:
+    noises = {output: each.noise for output, each in section.outputs.items() if each.noise}
+    given = {output: x.covariance for output, x in noises.items() if x.covariance is not None}
+    matrices = list(read_matrices(given, folder, key(name, "outputs")))
+    conditions = read_tests(table, section.data, tags) if matrices else None
+    return tuple(each.placed(conditions) for each in matrices if conditions is not None)
+
+
+def _with_typical_noise(section: SourceSection, dataset: Dataset) -> SourceSection:
+    """A covariance says nothing of a new measurement, which gets its root mean square."""
+    outputs = dict(section.outputs)
+    for series in dataset.series:
+        if (own := outputs[series.output.name]).noise and own.noise.covariance is not None:
+            typical = Noise(sd=float(np.sqrt(np.mean(series.noise**2))))
+            outputs[series.output.name] = own.model_copy(update={"noise": typical})
+    return section.model_copy(update={"outputs": outputs})
 
 
 def _check_names(name: str, section: SourceSection, everyone: list[str], taken: list[str]) -> None:

@@ -57,6 +57,7 @@ class Anchored:
 class EmulatorPart(NamedTuple):
     """An emulator's error, interpolated from its values at anchors of its own."""
 
+    anchors: Indices
     basis: Floats  # [cells, anchors]
     covariance: Callable[[Floats], Floats]  # at the anchors, of [batch, parameters]
 
@@ -71,18 +72,18 @@ class EmulatorPart(NamedTuple):
 
         candidates = np.sort(scattered(len(block))[:CANDIDATES])
         among = at(candidates)
+        if not np.triu(among, 1).any():
+            return None
         # Outputs may differ in unit, and the anchors are to serve them all.
         scale = np.concatenate([np.full(len(x), x.scale) for x in block.series])[candidates]
         scaled = among / np.outer(scale, scale)
         picks = np.sort(pivots(scaled.diagonal(), scaled.__getitem__, EMULATOR_ANCHORS, 1e-5)[0])
-        if not len(picks):
-            return None
         anchors, cross = candidates[picks], np.empty((len(block), len(picks)))
         for cells in cut:
             both = np.union1d(cells, anchors)
             cross[cells] = at(both)[np.ix_(*(np.searchsorted(both, x) for x in (cells, anchors)))]
         basis = np.linalg.solve(among[np.ix_(picks, picks)], cross.T).T
-        return cls(basis, problem.emulator_covariance(block, anchors))
+        return cls(anchors, basis, problem.emulator_covariance(block, anchors))
 
 
 @dataclass(frozen=True)
@@ -144,23 +145,40 @@ class SparseBlock:
         return matrix
 
     def signal(self, values: Floats) -> Floats:
-        """[batch, summaries, summaries]: what the discrepancies add to the summaries."""
-        mixing = self.patched.mixing
+        """[batch, summaries, summaries]: what the discrepancies add to the stretched summaries."""
+        mixing, stretch = self.patched.mixing, self.stretch(values)
         total = np.zeros((len(values), len(mixing), len(mixing)))
         for own, part in zip(self.columns[1:], self._kernel_covariances(values), strict=True):
-            total += mixing[:, own] @ part @ mixing[:, own].T
+            total += mixing[:, own] @ self._unstretched(part, stretch, own) @ mixing[:, own].T
         return total
 
-    def with_emulator(self, covariance: Floats, at_anchors: Floats | None) -> Floats:
+    def with_emulator(self, covariance: Floats, at_anchors: Floats, stretch: Floats) -> Floats:
         """The summaries' covariance with the emulator's added, as a new array."""
-        if at_anchors is None:
-            return covariance
         own = self.columns[0]
         mixing = self.patched.mixing[own, own]
         total = np.empty((max(len(covariance), len(at_anchors)), *covariance.shape[1:]))
         total[...] = covariance
-        total[:, own, own] += mixing @ at_anchors @ mixing.T
+        total[:, own, own] += mixing @ self._unstretched(at_anchors, stretch, own) @ mixing.T
         return total
+
+    def _unstretched(self, covariance: Floats, stretch: Floats, columns: slice) -> Floats:
+        """Residuals are divided by the stretch, which is meant for the patches alone."""
+        if not self.error.block.noise_unknowns:
+            return covariance
+        own = stretch[:, self._column_series[columns]]
+        return covariance / (own[:, :, None] * own[:, None])
+
+    @cached_property
+    def _column_series(self) -> Indices:
+        block = self.error.block
+        series = np.repeat(np.arange(len(block.series)), list(map(len, block.series)))
+        parts = [series[self.emulator.anchors]] if self.emulator else []
+        for each, cells in zip(self.anchored, self.error.cells, strict=True):
+            shapes = np.repeat(
+                np.arange(len(each.kernel.scales)), each.kernel.places.shapes.shape[1]
+            )
+            parts.append(series[cells.start] + np.append(each.anchors.places.output, shapes))
+        return np.concatenate(parts or [series[:1]])
 
     def stretch(self, values: Floats) -> Floats:
         """[batch, series]: how much noise other than the reference's scales the patches' sds."""
@@ -180,8 +198,9 @@ class SparseBlock:
     ) -> Conditional:
         """With the kernels of one `typical` pair of values and parameters."""
         mixing, stretch = self.patched.mixing, self.to_cells(self.stretch(values))
-        signal = mixing @ self.coefficients(*typical) @ mixing.T
-        signal /= np.mean(self.stretch(typical[0]) ** 2)
+        inner = self.coefficients(*typical)[None]
+        inner = self._unstretched(inner, self.stretch(typical[0]), slice(None))
+        signal = mixing @ inner[0] @ mixing.T
         errors, variance, density = self.patched.leave_groups_out(
             residuals / stretch, signal, group
         )

@@ -142,7 +142,7 @@ def _respond(sparse: SparseBlock, mean: Floats, theta: Floats) -> Response:
 def _prepare(sparse: SparseBlock, z: Floats) -> tuple[Floats, Floats]:
     values = from_normal(sparse.error.unknowns, z if z.shape[1] else z[:1])
     stretch = sparse.stretch(values)
-    signal = sparse.signal(values) / np.mean(stretch**2, axis=1)[:, None, None]
+    signal = sparse.signal(values)
     covariance = add_diagonal(signal, np.ones(signal.shape[-1]))
     return prepare_covariance(covariance, sparse.emulator is None), stretch
 
@@ -156,8 +156,7 @@ def _misfit(sparse: SparseBlock, response: Response, prepared: tuple[Floats, Flo
     if emulator is None:
         white, offset = correlated(summaries, covariance)
     else:
-        emulator = emulator / np.mean(stretch**2, axis=1)[:, None, None]
-        white, offset = gaussian(summaries, sparse.with_emulator(covariance, emulator))
+        white, offset = gaussian(summaries, sparse.with_emulator(covariance, emulator, stretch))
     sizes = list(map(len, sparse.error.block.series))
     offset = offset + sparse.patched.rest_normaliser - np.log(stretch) @ sizes
     return Misfit(np.hstack([white, rest]), offset)
