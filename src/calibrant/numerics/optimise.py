@@ -25,10 +25,28 @@ class Peaks(NamedTuple):
         return Peaks(*(field[which] for field in self))
 
 
-def climb(misfit: Callable[[Floats], Misfit], starts: Floats, steps: int = 200) -> Peaks:
-    """Local maxima of `misfit(point).log_density`. A start that is not finite stays put."""
+def climb(
+    misfit: Callable[[Floats], Misfit],
+    starts: Floats,
+    steps: int = 200,
+    aims: Floats | None = None,
+) -> Peaks:
+    """Local maxima of `misfit(point).log_density`. A start that is not finite stays put.
+
+    With `aims` [starts, residuals], each start drives the residuals to its own row, not to zero.
+    """
     count, size = starts.shape
-    points, now = starts.copy(), misfit(starts)
+    active = np.arange(count)
+
+    def aimed(points: Floats) -> Misfit:
+        """`points` holds equally many for each active start."""
+        found = misfit(points)
+        if aims is None:
+            return found
+        own = np.repeat(aims[active], len(points) // len(active), axis=0)
+        return Misfit(found.residuals - own, found.offset)
+
+    points, now = starts.copy(), aimed(starts)
     residuals, offsets = now.residuals.copy(), np.broadcast_to(now.offset, count).copy()
     heights = now.log_density
     axes, sharpness = np.tile(np.eye(size), (count, 1, 1)), np.ones((count, size))
@@ -38,13 +56,13 @@ def climb(misfit: Callable[[Floats], Misfit], starts: Floats, steps: int = 200) 
         if not len(active):
             break
         here = Misfit(residuals[active], offsets[active])
-        slope, axes[active], sharpness[active] = _linearise(misfit, points[active], here)
+        slope, axes[active], sharpness[active] = _linearise(aimed, points[active], here)
         along = np.matvec(axes[active], slope)
         tried = damping[active, None] * DAMPINGS
         moves = (along[:, None] / (sharpness[active, None] ** 2 + tried[..., None])) @ axes[active]
         moves /= np.maximum(np.linalg.norm(moves, axis=-1, keepdims=True) / LONGEST_MOVE, 1)
         trials = (points[active, None] + moves).reshape(-1, size)
-        outcome = misfit(trials)
+        outcome = aimed(trials)
         reached = outcome.log_density.reshape(len(active), -1)
         best = reached.argmax(axis=1)
         gain = reached.max(axis=1) - heights[active]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.special import expit
 
 from calibrant.numerics.arrays import Floats
-from calibrant.samplers.mixture import Mixture
+from calibrant.samplers.proposal import Proposal
 from calibrant.target import Target, log_prior
 
 FRESH_DRAWS = 500
@@ -21,7 +21,7 @@ class Evidence(NamedTuple):
 
 def bridge(
     target: Target,
-    proposals: Sequence[Mixture],
+    proposals: Sequence[Proposal],
     draws: Floats,
     log_posterior: Floats,
     worth: float,
@@ -31,14 +31,14 @@ def bridge(
 
     `worth` is how many independent draws these equal.
     """
-    edges = np.cumsum([proposal.size for proposal in proposals])[:-1]
 
     def log_proposal(points: Floats) -> Floats:
-        blocks = zip(proposals, np.split(points, edges, axis=1), strict=True)
-        total: Floats = np.sum([each.log_density(block) for each, block in blocks], axis=0)
+        total: Floats = np.sum([each.log_density(points) for each in proposals], axis=0)
         return total
 
-    fresh = np.hstack([proposal.draw(FRESH_DRAWS, rng) for proposal in proposals])
+    fresh = np.resize(draws[0], (FRESH_DRAWS, target.size))
+    for proposal in reversed(proposals):  # a block may depend on those after it
+        fresh[:, proposal.block] = proposal.draw(fresh, rng)
     at_fresh = log_prior(fresh) + target.log_likelihood(fresh) - log_proposal(fresh)
     at_draws = log_posterior - log_proposal(draws)
     odds = np.log(worth / FRESH_DRAWS)

@@ -1,16 +1,15 @@
 """Bends a mixture towards weighted points, with as many parts as they can support."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.random import Generator
 
 from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
 from calibrant.samplers.mixture import Mixture
 
-MOST_PARTS = 16
-MOST_POINTS = 3000
+MOST_PARTS = 32
+MOST_POINTS = 2000
 LEAST_WEIGHT = 1e-5
+SQUEEZE = 0.6  # of each half of a part, along the cut
 
 
 def effective_count(weights: Floats) -> float:
@@ -24,27 +23,57 @@ def resample(weights: Floats, count: int, rng: Generator) -> Indices:
     return rng.permutation(picks)
 
 
+def condense(
+    points: Floats, weights: Floats, worth: float, rng: Generator
+) -> tuple[Floats, Floats]:
+    """No more points than `worth` independent ones call for, with weights that add up to one."""
+    wanted = int(min(MOST_POINTS + 20 * points.shape[1], 4 * worth + 100))
+    if len(points) > wanted:
+        kept, copies = np.unique(resample(weights, wanted, rng), return_counts=True)
+        points, weights = points[kept], copies.astype(float)
+    return points, weights / weights.sum()
+
+
+def enclosing(points: Floats, weights: Floats) -> Mixture:
+    """One part with the mean and the covariance of the points."""
+    mean = weights @ points
+    spans = np.vstack([(points - mean) * np.sqrt(weights)[:, None], 1e-9 * np.eye(len(mean))])
+    root = np.linalg.qr(spans, mode="r").T
+    volume = np.log(np.abs(root.diagonal())).sum(keepdims=True)
+    return Mixture(np.ones(1), mean[None], root[None], np.linalg.inv(root)[None], volume)
+
+
+def merit(mixture: Mixture, points: Floats, weights: Floats, worth: float) -> float:
+    """The mean log density to expect of fresh points, by Akaike's criterion."""
+    return float(weights @ mixture.log_density(points)) - _part_cost(mixture, worth) * len(mixture)
+
+
+def _part_cost(mixture: Mixture, worth: float) -> float:
+    return (mixture.size * (mixture.size + 3) / 2 + 1) / worth
+
+
 def refit(
     mixture: Mixture, points: Floats, weights: Floats, worth: float, changes: int, rng: Generator
 ) -> Mixture:
     """`worth` is how many independent points these equal; up to `changes` parts come or go."""
-    wanted = int(min(MOST_POINTS, 4 * worth + 100))
-    if len(points) > wanted:
-        kept, copies = np.unique(resample(weights, wanted, rng), return_counts=True)
-        points, weights = points[kept], copies.astype(float)
-    weights = weights / weights.sum()
-    cost = (mixture.size * (mixture.size + 3) / 2 + 1) / worth  # of a part, by Akaike's criterion
+    points, weights = condense(points, weights, worth, rng)
+    cost = _part_cost(mixture, worth)
 
     def improved(start: Mixture, steps: int) -> tuple[float, Mixture]:
-        for _ in range(steps):
-            start = _maximise(start, points, weights, worth)
-        return float(weights @ start.log_density(points)) - cost * len(start), start
+        score = -np.inf
+        for _ in range(6):  # a part takes many steps to close in on a narrow mode
+            for _ in range(steps):
+                start = _maximise(start, points, weights, worth)
+            before, score = score, merit(start, points, weights, worth)
+            if score < before + 0.03:
+                break
+        return score, start
 
-    score, mixture = improved(mixture, 1 if len(mixture) == 1 else 2)
+    score, mixture = improved(mixture, 1)
     for _ in range(changes):
-        rivals = [improved(fewer, 2) for fewer in _without_one(mixture, points, weights, cost)]
+        rivals = [improved(fewer, 1) for fewer in _without_one(mixture, points, weights, cost)]
         if cost * (len(mixture) + 1) < 1 and len(mixture) < MOST_PARTS:
-            rivals += [improved(more, 4) for more in _with_one_split(mixture, points, weights)]
+            rivals += [improved(more, 2) for more in _with_one_split(mixture, points, weights)]
         best = max(rivals, key=lambda rival: rival[0], default=(score, mixture))
         if best[0] <= score:
             break
@@ -67,7 +96,7 @@ def _maximise(mixture: Mixture, points: Floats, weights: Floats, worth: float) -
     alive = np.flatnonzero(totals > LEAST_WEIGHT)
     mixture, white, totals = mixture.take(alive), white[alive], totals[alive]
     shares = shares[alive] / totals[:, None]
-    counts = worth * totals
+    counts = np.minimum(worth * totals, 1 / np.vecdot(shares, shares))
     shift = np.vecmat(shares, white)
     centred = white - shift[:, None]
     scatter = (centred.mT * shares[:, None]) @ centred
@@ -104,7 +133,7 @@ def _without_one(mixture: Mixture, points: Floats, weights: Floats, cost: float)
 
 
 def _with_one_split(mixture: Mixture, points: Floats, weights: Floats) -> list[Mixture]:
-    """The most skewed part halved, in turn along each of its two most skewed directions."""
+    """The most skewed part halved, in turn along its most skewed and its flattest direction."""
     white = mixture.whiten(points)
     shares = _shares(mixture, white, weights)
     totals = shares.sum(axis=1)
@@ -114,13 +143,21 @@ def _with_one_split(mixture: Mixture, points: Floats, weights: Floats) -> list[M
         for each, share in zip(tame, shares, strict=True)
     ]
     part = int(np.argmax([np.sum(skew**2) for skew in skews] / np.maximum(totals, 1e-300)))
-    directions = np.linalg.eigh(skews[part] @ skews[part].T)[1].T[-2:]
+    fourth = (tame[part].T * shares[part] * np.vecdot(tame[part], tame[part])) @ tame[part]
+    directions = np.linalg.eigh([-skews[part] @ skews[part].T, fourth])[1][: mixture.size, :, 0]
     doubled = mixture.take(np.append(np.arange(len(mixture)), part))
     halved = np.append(mixture.weights, mixture.weights[part])
     halved[[part, -1]] /= 2
     splits = []
     for direction in directions:
-        means = doubled.means.copy()
-        means[[part, -1]] += np.outer([0.8, -0.8], mixture.roots[part] @ direction)
-        splits.append(replace(doubled, weights=halved, means=means))
+        halves, squeeze = [part, -1], np.outer(direction, direction)
+        means, roots, inverses = (
+            x.copy() for x in (doubled.means, doubled.roots, doubled.inverse_roots)
+        )
+        means[halves] += np.outer([0.8, -0.8], mixture.roots[part] @ direction)
+        roots[halves] -= (1 - SQUEEZE) * roots[part] @ squeeze
+        inverses[halves] += (1 / SQUEEZE - 1) * squeeze @ inverses[part]
+        volumes = doubled.log_volumes.copy()
+        volumes[halves] += np.log(SQUEEZE)
+        splits.append(Mixture(halved, means, roots, inverses, volumes))
     return splits

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import lgamma, log, pi
+from math import lgamma, log, pi, sqrt
 
 import numpy as np
 from numpy.random import Generator
 
 from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
+
+GUARD = 0.06  # the share of the widened parts
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Mixture:
         shapes = self.roots[parts], self.inverse_roots[parts], self.log_volumes[parts]
         return Mixture(weights, self.means[parts], *shapes)
 
+    def guarded(self) -> Mixture:
+        """With a wider copy of each part, so that what it leaves out is still proposed at times."""
+        factor = 1 + 2 / sqrt(self.size)
+        volumes = self.log_volumes + self.size * log(factor)
+        shapes = self.roots * factor, self.inverse_roots / factor, volumes
+        return Mixture.blend([self, Mixture(self.weights, self.means, *shapes)], [1 - GUARD, GUARD])
+
     def whiten(self, points: Floats) -> Floats:
         """[parts, points, size]"""
         white: Floats = (points - self.means[:, None]) @ self.inverse_roots.mT
@@ -83,6 +92,8 @@ class Mixture:
         """
         moved = self.draw(len(points), rng)
         local = np.flatnonzero(strides < 1)
+        if not len(local):
+            return moved
         white = self.whiten(points[local])
         joint = self.log_joint(white)
         parts = np.argmax(joint + rng.gumbel(size=joint.shape), axis=0)

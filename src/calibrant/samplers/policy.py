@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import ceil, sqrt
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +13,9 @@ from calibrant.progress import SILENT, Progress
 from calibrant.samplers.diagnostics import bulk_ess, rhat_and_ess
 from calibrant.samplers.evidence import Evidence, bridge
 from calibrant.samplers.mixture import Mixture
-from calibrant.samplers.search import Region, search
+from calibrant.samplers.proposal import Proposal
+from calibrant.samplers.scouting import scout
+from calibrant.samplers.search import Region, search, widened
 from calibrant.samplers.walkers import Walkers
 from calibrant.target import Target
 
@@ -26,6 +28,10 @@ RHAT_LIMIT = 1.01
 BUDGET_PER_EFFECTIVE_DRAW = 500
 DRAWS_PER_TRAJECTORY = 25  # what one move by gradients takes of the budget
 BURN_IN = 8  # sweeps
+SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the squared deviations
+LEAST_REACH, TAIL_SWEEPS = 0.55, 60
+SCOUTED_THINNESS = 0.6
+CURVED_ROUNDS = 2  # of learning, before the tails of a curved posterior are trusted
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Posterior:
     mixed: bool  # the goal is met
     proposals: tuple[Mixture, ...]
     confirmed: bool = True  # more than one independent restart led here
+    fitted: tuple[Proposal, ...] = ()  # closer to the posterior than `proposals`, if given
 
     @property
     def draws(self) -> Floats:
@@ -63,10 +70,9 @@ class Posterior:
         if not self.proposals:
             return Evidence(np.nan, np.nan)
         worth = float(np.clip(np.nanmin(self.ess, initial=np.inf), 1, self.log_posterior.size))
+        proposals = self.fitted or (Proposal(slice(0, target.size), *self.proposals),)
         with np.errstate(all="ignore"):
-            return bridge(
-                target, self.proposals, self.draws, self.log_posterior.ravel(), worth, rng
-            )
+            return bridge(target, proposals, self.draws, self.log_posterior.ravel(), worth, rng)
 
 
 def sample(
@@ -85,6 +91,8 @@ def sample(
         if not isinstance(start, Region):
             progress.start("Searching for the posterior")
             start = search(target, count, rng, start)
+        elif start.restarts is None:
+            start = widened(target, start)
         progress.start("Sampling", goal.ess)
         walkers = Walkers(target, np.resize(start.points, (count, target.size)), start.proposals)
         stretch = _walk(walkers, goal, rng, progress)
@@ -93,9 +101,10 @@ def sample(
     if stretch.shortfall > 1 and target.traceable and goal.max_draws is None:
         # Walkers can stick in a curved tail, which trajectories follow.
         return _sample_by_gradients(target, goal, rng, progress, chains[0, -1])
-    proposals = tuple(mover.mixture for mover in walkers.movers)
-    mixed = stretch.shortfall <= 1
-    return Posterior(chains, log_posterior, stretch.rhat, stretch.ess, mixed, proposals, confirmed)
+    proposals = tuple(mover.reserve.mixture for mover in walkers.movers)
+    fitted = tuple(mover.proposal for mover in walkers.movers)
+    figures = stretch.rhat, stretch.ess, stretch.shortfall <= 1
+    return Posterior(chains, log_posterior, *figures, proposals, confirmed, fitted)
 
 
 def _sample_by_gradients(
@@ -166,9 +175,21 @@ class _Stretch:
         self.shortfall = max(self.goal.ess / max(self.least_ess, 1), excess * (1 + 1e-9))
 
 
+def _spread_ess(stretch: _Stretch) -> float:
+    """The least effective sample size of a variance, from how the walkers disagree on it.
+
+    Ranks hide how far out a walker stuck, and joining the walkers into chains dilutes it.
+    """
+    paths = np.stack(stretch.points)[..., : stretch.goal.counted]
+    squares = (paths - paths.mean(axis=(0, 1))) ** 2
+    between = squares.mean(axis=0).var(axis=0, ddof=1) / paths.shape[1]
+    return float(np.nan_to_num(squares.var(axis=(0, 1)) / between).min())
+
+
 def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _Stretch:
-    count = len(walkers.points)
+    count, shared = len(walkers.points), walkers.movers[0]
     budget = max(goal.budget // count, 2 * BURN_IN)
+    hope = max(5 * goal.ess // count, 100)  # the sweeps that good proposals would need
     efficiency = 0.0  # effective draws a sweep, as last measured
 
     def report(sweeps: int) -> None:
@@ -176,40 +197,48 @@ def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _
 
     stretch = _Stretch(walkers, goal)
     stretch.extend(BURN_IN, rng, report)
-    spent = length = BURN_IN
+    spent, rounds = BURN_IN, 0
     while True:
-        if min(mover.acceptance for mover in walkers.movers) < 0.55:
+        if rounds or shared.curved or min(mover.acceptance for mover in walkers.movers) < 0.6:
             _adapt(walkers, stretch, rng)
-        length = min(max(2 * length, stretch.sweeps), budget - spent)
-        stretch, more = _Stretch(walkers, goal), length
+        rounds += 1
+        stretch, more = _Stretch(walkers, goal), min(BURN_IN << rounds, hope, budget - spent)
         while True:
             stretch.extend(more, rng, report)
             spent += more
+            can_restart = budget - spent > 3 * stretch.sweeps
+            if can_restart and shared.curved and rounds < CURVED_ROUNDS:
+                break
             stretch.diagnose()
             efficiency = stretch.least_ess / stretch.sweeps
             report(stretch.sweeps)
+            lacking = goal.ess / max(min(stretch.least_ess, _spread_ess(stretch) / SPREAD_SHARE), 1)
+            reach = shared.reach
+            if reach < LEAST_REACH:
+                lacking = max(lacking, TAIL_SWEEPS / stretch.sweeps / max(reach, 1e-6))
+            stretch.shortfall = max(stretch.shortfall, lacking)
             if stretch.shortfall <= 1 or spent >= budget:
                 return stretch
             # Starting afresh costs all the draws so far, so it must promise a real gain.
-            room = min(mover.acceptance for mover in walkers.movers) < 0.5
-            slow = stretch.shortfall > 6 and (room or efficiency < 0.1 * count)
-            if slow and budget - spent > 4 * stretch.sweeps:
+            if can_restart and stretch.sweeps * (stretch.shortfall - 1) > hope << (rounds // 3):
                 break
             # R-hat is too noisy to plan by, so it asks for modest extensions only.
-            needed = max(goal.ess / max(stretch.least_ess, 1) * 1.03, min(stretch.shortfall, 1.3))
+            needed = max(lacking * 1.03, min(stretch.shortfall, 1.3))
             more = min(ceil(stretch.sweeps * np.clip(needed - 1, 0.08, 2)), budget - spent)
 
 
 def _adapt(walkers: Walkers, stretch: _Stretch, rng: Generator) -> None:
     heights = np.mean(stretch.heights[len(stretch.heights) // 2 :], axis=0)
-    # A walker this far below the best is in a false mode, and would teach the mixture to stay.
-    sound = heights >= heights.max() - 15 - 3 * sqrt(walkers.target.size)
+    # A walker this far below the best is in a false mode; a funnel's mouth lies less low.
+    sound = heights >= heights.max() - 15 - 3 * walkers.target.size
     paths = np.stack(stretch.points, axis=1)[sound]
     points = paths.reshape(-1, paths.shape[-1])
     ess = np.nan_to_num(bulk_ess(points[None]), nan=1.0)
+    if (shared := walkers.movers[0]).thinness(points) > SCOUTED_THINNESS:
+        shared.scouted.append(scout(walkers.target, points, rng))
     for mover in walkers.movers:
         worth = float(np.clip(np.median(ess[mover.block]), 2, len(points)))
-        mover.adapt(points, worth, rng)
+        mover.adapt(points, worth, sound, rng)
     if not sound.all():
         moved = walkers.points.copy()
         moved[~sound] = points[rng.integers(len(points), size=np.sum(~sound))]

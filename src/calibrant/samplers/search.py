@@ -4,10 +4,11 @@ Annealing follows mass, and misses a narrow mode that the broad view hides. Leas
 many starts follows height, and misses mass that lies away from a peak. Both feed one pool.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtri
 
 from calibrant.errors import SimulatorError
 from calibrant.numerics.arrays import Floats, log_sum_exp
@@ -51,6 +52,14 @@ def search(target: Target, count: int, rng: Generator, hint: Floats | None = Non
     pools.insert(0, shared)
     points = np.hstack([pool.pick(count) for pool in pools])
     return Region(points, tuple(pool.proposal for pool in pools), restarts)
+
+
+def widened(target: Target, region: Region) -> Region:
+    """A region found for a like posterior, with this one's own peak and curvature on offer too."""
+    given = target.shared_given(region.points[0])
+    peaks = climb(given.posterior_misfit, region.points[:1, : target.shared], steps=10)
+    shared = Mixture.blend([region.proposals[0], _laplace(peaks)], [0.5, 0.5])
+    return replace(region, proposals=(shared, *region.proposals[1:]))
 
 
 def highest_peak(target: Target, rng: Generator, hint: Floats | None = None) -> Floats:
@@ -98,16 +107,21 @@ def _explore(target: Target, rng: Generator, hint: Floats | None) -> tuple[Pool,
         distinct, owners = _distinct(peaks)
         nothing_new = set(owners[known:]) <= {-1, *owners[:known]}
         agreeing = np.sum(peaks.heights > peaks.heights.max() - 1)
-        if nothing_new and agreeing >= AGREEING:
+        # Every further peak is a sign of more.
+        thorough = len(peaks.heights) > STARTS * len(distinct.heights) ** 0.7
+        if nothing_new and thorough and agreeing >= AGREEING:
             break
     _absorb(pool, distinct)
     return pool, peaks.points
 
 
 def _scattered_starts(pool: Pool, powers: list[float]) -> Floats:
-    """Half from the prior, half from the early, broad stages of the annealing."""
-    early = pool.rng.choice(powers[: len(powers) // 2 + 1], STARTS // 2 if powers else 0)
-    fresh = pool.rng.standard_normal((STARTS - len(early), pool.target.size))
+    """Most from all over the prior, the rest from the early, broad stages of the annealing."""
+    rng = pool.rng
+    early = rng.choice(powers[: len(powers) // 2 + 1], STARTS // 3 if powers else 0)
+    shape = STARTS - len(early), pool.target.size
+    strata = rng.random(shape).argsort(axis=0) + rng.uniform(0.01, 0.99, shape)
+    fresh = ndtri(strata / len(strata))
     return np.vstack([fresh, *(pool.pick(1, power) for power in early)])
 
 

@@ -3,51 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.numerics.arrays import Floats, Indices, Mask
-from calibrant.samplers.fitting import refit
+from calibrant.numerics.arrays import Floats, Mask
 from calibrant.samplers.mixture import Mixture
+from calibrant.samplers.mover import Mover, Offer
 from calibrant.target import Batched, Target, log_prior
-
-STRIDES = np.array([1.0, 0.6, 0.25, 0.08, 0.02])  # one is an independent draw
-# Local moves free a walker from a point that the mixture underrates; independent ones change mode.
-LEAST_ODDS = np.array([0.1, 0.05, 0.02, 0.005, 0.005])
-
-
-class Mover:
-    """Proposes moves for one block of coordinates, and learns between stretches which pay."""
-
-    def __init__(self, block: slice, found: Mixture) -> None:
-        self.block = block
-        self.found = self.fitted = self.mixture = found
-        self.odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([0.9, 0.1, 0, 0, 0])
-        self._tried, self._accepted = np.zeros(len(STRIDES)), np.zeros(len(STRIDES))
-
-    def propose(self, points: Floats, rng: Generator) -> tuple[Floats, Floats, Indices]:
-        """New coordinates, the log ratio of all but the likelihood, and the strides used."""
-        kinds = np.searchsorted(np.cumsum(self.odds[:-1]), rng.random(len(points)))
-        old = points[:, self.block]
-        new = self.mixture.move(old, STRIDES[kinds], rng)
-        both = np.vstack([new, old])
-        ratios = log_prior(both) - self.mixture.log_density(both)
-        return new, ratios[: len(new)] - ratios[len(new) :], kinds
-
-    def record(self, kinds: Indices, accepted: Mask) -> None:
-        self._tried += np.bincount(kinds, minlength=len(STRIDES))
-        self._accepted += np.bincount(kinds, accepted, minlength=len(STRIDES))
-
-    @property
-    def acceptance(self) -> float:
-        """Of independent draws."""
-        return float(self._accepted[0] / max(self._tried[0], 1))
-
-    def adapt(self, points: Floats, worth: float, rng: Generator) -> None:
-        jumps = (self._accepted + 0.1) / (self._tried + 1) * np.minimum(STRIDES, 1) ** 2
-        jumps[1:] /= 2  # a Crank-Nicolson step of stride s decorrelates by about s² / 2
-        self.odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * jumps**2 / np.sum(jumps**2)
-        self._tried[:] = self._accepted[:] = 0
-        self.fitted = refit(self.fitted, points[:, self.block], np.ones(len(points)), worth, 4, rng)
-        # What the search found stays on offer, in case no walker has visited a minor mode lately.
-        self.mixture = Mixture.blend([self.fitted, self.found], [0.95, 0.05])
 
 
 class Walkers:
@@ -56,7 +15,7 @@ class Walkers:
     def __init__(self, target: Target, points: Floats, proposals: tuple[Mixture, ...]) -> None:
         self.target = target
         self._moving_terms = [index for index, term in enumerate(target.terms) if term.size]
-        blocks = [slice(target.shared), *(target.own[index] for index in self._moving_terms)]
+        blocks = [slice(0, target.shared), *(target.own[index] for index in self._moving_terms)]
         self.movers = [Mover(*pair) for pair in zip(blocks, proposals, strict=True)]
         self.place(points)
 
@@ -64,7 +23,7 @@ class Walkers:
         self.points = points.copy()
         self._responses = list(self.target.respond(points[:, : self.target.shared]))
         self._prepared = self.target.prepare(points)
-        self._terms = self._log_likelihoods(self._responses)
+        self._terms = self._log_likelihoods(self._responses, self._prepared)
 
     @property
     def log_posterior(self) -> Floats:
@@ -72,43 +31,52 @@ class Walkers:
         return density
 
     def sweep(self, rng: Generator) -> None:
-        # Beside a move of the terms, a move of the shared coordinates is cheap: make two.
-        for _ in range(2 if self._moving_terms else 1):
-            self._move_shared(rng)
-        for index, mover in zip(self._moving_terms, self.movers[1:], strict=True):
+        self._move_shared(rng)
+        terms = list(zip(self._moving_terms, self.movers[1:], strict=True))
+        if terms and self.movers[0].proposal.transport:
+            self._move_together(*terms.pop(rng.integers(len(terms))), rng)
+        elif terms:
+            self._move_shared(rng)  # beside a move of the terms, it is cheap
+        for index, mover in terms:
             self._move_term(index, mover, rng)
 
-    def _log_likelihoods(self, responses: list[Batched]) -> Floats:
-        misfits = self.target.misfits(responses, self._prepared)
-        return np.array([misfit.log_density for misfit in misfits])
+    def _log_likelihoods(self, responses: list[Batched], prepared: list[Batched]) -> Floats:
+        return np.array([misfit.log_density for misfit in self.target.misfits(responses, prepared)])
 
     def _move_shared(self, rng: Generator) -> None:
         mover = self.movers[0]
-        new, log_ratio, kinds = mover.propose(self.points, rng)
-        responses = list(self.target.respond(new))
-        terms = self._log_likelihoods(responses)
-        gain = terms.sum(axis=0) - self._terms.sum(axis=0)
-        accepted = self._decide(mover, new, log_ratio + gain, kinds, rng)
-        self._terms[:, accepted] = terms[:, accepted]
+        self._try(mover, mover.propose(self.points, rng), self._prepared, rng)
+
+    def _move_together(self, index: int, mover: Mover, rng: Generator) -> None:
+        """The shared coordinates follow a term's, which a funnel's neck would otherwise pin."""
+        offer, shared = mover.propose(self.points, rng), self.movers[0].proposal
+        before = log_prior(offer.points)
+        offer.points[:, shared.block], stretch = shared.carry(self.points, offer.points)
+        offer.log_ratio[:] += stretch + log_prior(offer.points) - before
+        prepared = self._prepared.copy()
+        prepared[index] = self.target.terms[index].prepare(offer.points[:, mover.block])
+        accepted = self._try(mover, offer, prepared, rng)
+        self._prepared[index] = _keep(self._prepared[index], prepared[index], accepted)
+
+    def _try(self, mover: Mover, offer: Offer, prepared: list[Batched], rng: Generator) -> Mask:
+        responses = list(self.target.respond(offer.points[:, : self.target.shared]))
+        terms = self._log_likelihoods(responses, prepared)
+        accepted = mover.decide(offer, terms.sum(axis=0) - self._terms.sum(axis=0), rng)
+        self.points[accepted], self._terms[:, accepted] = offer.points[accepted], terms[:, accepted]
         for index in self._moving_terms:
             self._responses[index] = _keep(self._responses[index], responses[index], accepted)
+        return accepted
 
     def _move_term(self, index: int, mover: Mover, rng: Generator) -> None:
-        term = self.target.terms[index]
-        new, log_ratio, kinds = mover.propose(self.points, rng)
-        prepared = term.prepare(new)
+        term, offer = self.target.terms[index], mover.propose(self.points, rng)
+        prepared = term.prepare(offer.points[:, mover.block])
         value = term.misfit(self._responses[index], prepared).log_density
-        accepted = self._decide(mover, new, log_ratio + value - self._terms[index], kinds, rng)
-        self._terms[index, accepted] = value[accepted]
+        accepted = mover.decide(offer, value - self._terms[index], rng)
+        self.points[accepted], self._terms[index, accepted] = (
+            offer.points[accepted],
+            value[accepted],
+        )
         self._prepared[index] = _keep(self._prepared[index], prepared, accepted)
-
-    def _decide(
-        self, mover: Mover, new: Floats, log_ratio: Floats, kinds: Indices, rng: Generator
-    ) -> Mask:
-        accepted: Mask = -rng.standard_exponential(len(new)) < log_ratio
-        self.points[accepted, mover.block] = new[accepted]
-        mover.record(kinds, accepted)
-        return accepted
 
 
 def _keep(old: Batched, new: Batched, accepted: Mask) -> Batched:

@@ -1,0 +1,148 @@
+"""NIST's 27 nonlinear regression sets, calibrated with wide priors and inferred noise.
+
+Usage: python benchmarks/nist.py FOLDER [--seed N] [NAME ...]
+
+FOLDER holds NIST's .dat files, as NIST_STRD does in lmfit's source package. The priors follow
+from NIST's two starting points alone. `distance` is the largest of any parameter from its
+certified value, in certified sds: for the best fit, and for the posterior mean.
+"""
+
+import argparse
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from numpy import arctan, cos, exp, pi, sin
+
+from calibrant import Study, calibrate
+
+WIDENING = 4  # each prior reaches this factor beyond the starting points, either way
+
+
+def wave(x, period, even, odd):
+    return even * cos(2 * pi * x / period) + odd * sin(2 * pi * x / period)
+
+
+def peak(x, height, centre, width):
+    return height * exp(-(((x - centre) / width) ** 2))
+
+
+# By the name of a set, or by the name that a numbered family shares.
+MODELS = {
+    "Bennett5": lambda x, b: b[1] * (b[2] + x) ** (-1 / b[3]),
+    "BoxBOD": lambda x, b: b[1] * (1 - exp(-b[2] * x)),
+    "Chwirut": lambda x, b: exp(-b[1] * x) / (b[2] + b[3] * x),
+    "DanWood": lambda x, b: b[1] * x ** b[2],
+    "ENSO": lambda x, b: b[1] + wave(x, 12, *b[2:4]) + wave(x, *b[4:7]) + wave(x, *b[7:10]),
+    "Eckerle4": lambda x, b: b[1] / b[2] * exp(-(((x - b[3]) / b[2]) ** 2) / 2),
+    "Gauss": lambda x, b: b[1] * exp(-b[2] * x) + peak(x, *b[3:6]) + peak(x, *b[6:9]),
+    "Hahn1": lambda x, b: rational(x, b[1:5], b[5:8]),
+    "Kirby2": lambda x, b: rational(x, b[1:4], b[4:6]),
+    "Lanczos": lambda x, b: sum(b[j] * exp(-b[j + 1] * x) for j in (1, 3, 5)),
+    "MGH09": lambda x, b: b[1] * (x**2 + x * b[2]) / (x**2 + x * b[3] + b[4]),
+    "MGH10": lambda x, b: b[1] * exp(b[2] / (x + b[3])),
+    "MGH17": lambda x, b: b[1] + b[2] * exp(-x * b[4]) + b[3] * exp(-x * b[5]),
+    "Misra1a": lambda x, b: b[1] * (1 - exp(-b[2] * x)),
+    "Misra1b": lambda x, b: b[1] * (1 - (1 + b[2] * x / 2) ** -2),
+    "Misra1c": lambda x, b: b[1] * (1 - (1 + 2 * b[2] * x) ** -0.5),
+    "Misra1d": lambda x, b: b[1] * b[2] * x / (1 + b[2] * x),
+    "Nelson": lambda x, b, x2: b[1] - b[2] * x * exp(-b[3] * x2),  # of log y
+    "Rat42": lambda x, b: b[1] / (1 + exp(b[2] - b[3] * x)),
+    "Rat43": lambda x, b: b[1] / (1 + exp(b[2] - b[3] * x)) ** (1 / b[4]),
+    "Roszman1": lambda x, b: b[1] - b[2] * x - arctan(b[3] / (x - b[4])) / pi,
+    "Thurber": lambda x, b: rational(x, b[1:5], b[5:8]),
+}
+# Groups of parameters that may swap places, with the one to sort them by first.
+EXCHANGEABLE = {
+    "ENSO": [(4, 5, 6), (7, 8, 9)],
+    "Gauss": [(4, 3, 5), (7, 6, 8)],
+    "Lanczos": [(2, 1), (4, 3), (6, 5)],
+    "MGH17": [(4, 2), (5, 3)],
+}
+
+
+def rational(x, above, below):
+    def polynomial(coefficients):
+        return sum(each * x**power for power, each in enumerate(coefficients))
+
+    return polynomial(above) / polynomial([1, *below])
+
+
+def family(name):
+    return name if name in MODELS else name[:-1]
+
+
+def read(path):
+    """Rows of (start, start, certified value, certified sd), and the columns y, x, ..."""
+    text = path.read_text()
+    rows = re.findall(r"^\s*b\d+\s*=(.*)$", text, re.MULTILINE)
+    return np.loadtxt(rows), np.loadtxt(text.rpartition("Data:")[2].splitlines()[1:]).T
+
+
+def prior(starts):
+    """Log-uniform where both starts are positive, else uniform about zero."""
+    low, high = starts.min(), starts.max()
+    if low > 0:
+        return {"loguniform": [low / WIDENING, high * WIDENING]}
+    reach = WIDENING * np.abs(starts).max()
+    return {"uniform": [-reach, reach]}
+
+
+def study(name, starts, columns, seed):
+    names = [f"b{index + 1}" for index in range(len(starts))]
+    inputs = dict(zip(("x", "x2"), columns[1:], strict=False))
+
+    def simulator(x, **given):
+        b = [None, *(given.pop(each) for each in names)]
+        return MODELS[family(name)](x, b, **given)
+
+    return Study(
+        parameters=dict(zip(names, map(prior, starts), strict=True)),
+        data={
+            "table": inputs | {"y": np.log(columns[0]) if name == "Nelson" else columns[0]},
+            "inputs": list(inputs),
+        },
+        outputs={"y": {"noise": "infer"}},
+        simulator={"function": simulator, "calling": "numpy"},
+        model_error="none",
+        seed=seed,
+    )
+
+
+def relabelled(name, draws, certified):
+    """Exchangeable groups in the order that the certified values have."""
+    groups = np.array(EXCHANGEABLE.get(family(name), [(1,)])) - 1
+    groups = groups[np.argsort(certified[groups[:, 0]])]
+    draws = np.array(draws, ndmin=2)
+    for draw in draws:
+        draw[groups] = draw[groups[np.argsort(draw[groups[:, 0]])]]
+    return draws
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_intermixed_args()
+    names = arguments.names or sorted(path.stem for path in arguments.folder.glob("*.dat"))
+    print("| Set | Converged | Distance: best fit | Distance: mean | sd / certified | CPU s |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name in names:
+        table, columns = read(arguments.folder / f"{name}.dat")
+        certified, sd, began = table[:, 2], table[:, 3], time.process_time()
+        result = calibrate(study(name, table[:, :2], columns, arguments.seed))
+        labels = list(result.summary["parameters"])
+        best = relabelled(name, [result.summary["map"][each] for each in labels], certified)
+        draws = relabelled(name, result.samples[labels], certified)
+        distances = (np.abs((each.mean(axis=0) - certified) / sd).max() for each in (best, draws))
+        ratios = draws.std(axis=0) / sd
+        cells = [name, "yes" if result.summary["converged"] else "no"]
+        cells += [f"{each:.2f}" if each < 1000 else f"{each:.0e}" for each in distances]
+        cells += [f"{ratios.min():.2g} to {ratios.max():.2g}", f"{time.process_time() - began:.1f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
