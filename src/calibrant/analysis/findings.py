@@ -16,13 +16,18 @@ def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Itera
     if not posterior.mixed:
         ess, rhat = np.nan_to_num(posterior.ess[: goal.counted]), np.nan_to_num(posterior.rhat)
         worst = names[int(rhat.argmax() if rhat.max() >= RHAT_LIMIT else ess.argmin())]
+        fault = (
+            f"the chains disagree on {worst} (R-hat {rhat.max():.3f}, where {RHAT_LIMIT} is "
+            "allowed)"
+            if rhat.max() >= RHAT_LIMIT
+            else f"the effective sample size of {worst} is {ess.min():.0f} of {goal.ess} wanted"
+        )
         yield Finding(
             "unconverged",
             worst,
-            f"Sampling did not converge within {goal.budget:,} draws: the least effective sample "
-            f"size is {ess.min():.0f} of {goal.ess} wanted, and the greatest R-hat {rhat.max():.3f}"
-            f" where {RHAT_LIMIT} is allowed. Do not rely on these figures. Raise "
-            "`sampler.max_draws`, narrow the priors, or fix parameters that trade off.",
+            f"Sampling did not converge within {goal.budget:,} draws: {fault}. Do not rely on "
+            "these figures. Raise `sampler.max_draws`, narrow the priors, or fix parameters that "
+            "trade off.",
         )
     elif not posterior.confirmed:
         yield Finding(

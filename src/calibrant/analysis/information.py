@@ -81,7 +81,8 @@ def prior_sensitivity(treatment: Treatment, values: Floats) -> dict[str, Any]:
     others = np.zeros(len(values))
     for extra, column in zip(treatment.extras, values.T[len(parameters) :], strict=True):
         others += extra.prior.log_density(column) + (np.log(column) if extra.prior.log else 0)
-    standard = (theta - theta.mean(axis=0)) / theta.std(axis=0)
+    moves = np.ptp(theta, axis=0) > 0  # a discrete parameter may not
+    standard = (theta - theta.mean(axis=0)) / np.where(moves, theta.std(axis=0), np.inf)
 
     def rates(log_prior: Floats) -> list[dict[str, float]]:
         change = np.log(2) * (log_prior - log_prior.mean()) / len(log_prior)

@@ -9,10 +9,10 @@ from calibrant.finding import Finding
 from calibrant.numerics.arrays import Floats, Indices, Mask
 from calibrant.parameters import Continuous, Parameters
 
-LEAST_WEIGHT, LEAST_DRAWS = 0.02, 20  # of a mode
+LEAST_WEIGHT, LEAST_DRAWS = 0.02, 30  # of a mode
 DEPTH = 6  # a valley is this many times less dense than the peak on each side
 # And this much less dense than all between the peaks, which the shadow of a ring is not.
-HOLLOW = 3
+HOLLOW = 3.5
 NAMED = 4  # modes and parameters in a message
 
 
@@ -56,12 +56,12 @@ def _valley(rising: Floats, window: int) -> float | None:
     peaks = np.maximum(np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1])
     low = int(np.argmax(widths / np.maximum(peaks, 1e-12)))
     left, right = widths[: low + 1].argmin(), low + widths[low:].argmin()
-    if widths[low] <= max(DEPTH * peaks[low], HOLLOW * widths[left : right + 1].mean(), 1e-6):
-        # Between modes that lie wholly apart, the mean width is that of the gap itself.
-        gaps = np.diff(rising[low : low + window + 1])
-        if gaps.max() <= max(3 * DEPTH * peaks[low], 1e-6):
-            return None
-    gap = low + np.diff(rising[low : low + window + 1]).argmax()
+    gaps = np.diff(rising[low : low + window + 1])
+    hollow = widths[low] > max(DEPTH * peaks[low], HOLLOW * widths[left : right + 1].mean())
+    # Between light modes that lie wholly apart, the mean width is that of the gap itself.
+    if widths[low] < 1e-6 or not (hollow or gaps.max() > 3 * DEPTH * peaks[low]):
+        return None
+    gap = low + gaps.argmax()
     return float(rising[gap : gap + 2].mean())
 
 
