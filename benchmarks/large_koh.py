@@ -112,7 +112,7 @@ def run(study, truth):
     print(
         f"{time.perf_counter() - began:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU, "
         f"{used.ru_maxrss / 2**20:.2f} GB; converged: {summary['converged']}; "
-        f"errors in sds: {np.round(errors, 1)}; coverage {summary['validation']['y']['coverage']:.3f}"
+        f"in sds: {np.round(errors, 1)}; coverage {summary['validation']['y']['coverage']:.3f}"
     )
 
 

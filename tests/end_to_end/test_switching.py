@@ -108,10 +108,16 @@ def test_their_data_give_the_right_posterior_and_results_that_load(tmp_path, dat
     np.testing.assert_allclose([series.values, series.noise], [Y, SD])
 
 
-def test_correlated_noise_is_not_dropped_in_silence(tmp_path):
-    data = dakota_field(tmp_path, np.diag(SD**2) + 1e-3)
-    with pytest.raises(InputError, match=r"y\.1\.sigma: It holds correlated noise"):
-        line(tmp_path, data=data, outputs={"y": {"noise": {"column": "y_sd"}}})
+def test_a_sigma_matrix_is_the_noises_covariance(tmp_path):
+    data = dakota_field(tmp_path, covariance := np.diag(SD**2) + 1e-2)
+    result = calibrate(line(tmp_path, data=data, outputs={"y": {"noise": {"column": "y_sd"}}}))
+    white = np.linalg.inv(np.linalg.cholesky(covariance))
+    design = white @ np.column_stack([X, np.ones(len(X))])
+    assert_least_squares(result.summary, design, white @ Y, np.ones(len(X)))
+    result.save(tmp_path / "results")
+    shutil.rmtree(tmp_path / "field")
+    (link,) = calibrant.load(tmp_path / "results").study.data.datasets[0].links
+    np.testing.assert_allclose(link.correlation, result.study.data.datasets[0].links[0].correlation)
 
 
 @pytest.mark.parametrize("annotated", [True, False])

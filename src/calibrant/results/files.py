@@ -147,9 +147,11 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
 
 
 def _restore_covariances(stored: dict[str, Any], covariances: list[Any]) -> None:
+    stored["data"]["covariances"] = covariances
     for outputs, _, matrix in covariances:
-        for output in outputs:
-            stored["outputs"][output]["noise"]["covariance"] = matrix
+        for noise in (stored["outputs"][output]["noise"] for output in outputs):
+            if "column" not in noise:
+                noise["covariance"] = matrix
 
 
 def _relocated(identity: Identity, saved_in: Path, now_in: Path) -> Identity:

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
 from calibrant.errors import InputError, suggest
 from calibrant.formats import dakota, uqtk
 from calibrant.formats.table import Table, read_table
 from calibrant.settings import Positive, Section, refuse
+from calibrant.study.covariance import Stated
 
 _FORMAT_OF_KEY = {
     "table": "table",
@@ -26,6 +26,8 @@ _FORMAT_OF_KEY = {
 class DataSection(Section):
     file: Path | None = None  # for Dakota's field data, their folder
     table: Annotated[Any, Field(exclude=True)] = None  # a DataFrame, from Python
+    # Those that came with the data, when saved results are read back.
+    covariances: Annotated[tuple[tuple[Any, Any, Any], ...], Field(exclude=True)] = ()
     format: Literal["table", "dakota", "dakota-field", "uqtk"] = "table"
     sheet: str | None = None
     columns: tuple[str, ...] | None = None  # all of them, for a file without a header
@@ -84,7 +86,7 @@ class DataSection(Section):
                     file, known, observed, variances=self.variances, exp_id=self.exp_id
                 )
             case "dakota-field":
-                return self._read_fields(file, wanted, observed)
+                return dakota.read_field_data(file, self.inputs, observed, self.profile[0]).table
             case "uqtk":
                 if len(observed) > 1:
                     problem = "UQTk's data hold one output: further columns are replicates."
@@ -93,16 +95,12 @@ class DataSection(Section):
                 sd = folder / self.sd_file if self.sd_file else None
                 return uqtk.read_data(xdata, file, known, observed[0], sd)
 
-    def _read_fields(self, folder: Path, wanted: list[str], observed: Sequence[str]) -> Table:
-        table, covariances = dakota.read_field_data(folder, self.inputs, observed, self.profile[0])
-        for output, rows, matrix in covariances:
-            if f"{output}_sd" in wanted and np.triu(matrix, 1).any():
-                raise InputError(
-                    "It holds correlated noise, which calibrant does not model.",
-                    "Keep only the diagonal; model error then takes up what the points share.",
-                    folder / f"{output}.{table.texts('test')[rows[0]]}.sigma",
-                )
-        return table
+    def stated_covariances(self, folder: Path, observed: Sequence[str]) -> Sequence[Stated]:
+        """Those that come with the data, whose diagonals are the columns OUTPUT_sd."""
+        if self.file is None or self.format != "dakota-field":
+            return [Stated(*each) for each in self.covariances]
+        fields = dakota.read_field_data(folder / self.file, self.inputs, observed, self.profile[0])
+        return [Stated([name], rows[None], matrix) for name, rows, matrix in fields.covariances]
 
 
 def as_table(given: Any, folder: Path, wanted: list[str], name: str) -> Table:

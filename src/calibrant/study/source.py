@@ -111,7 +111,10 @@ def _covariances(
     given = {output: x.covariance for output, x in noises.items() if x.covariance is not None}
     matrices = list(read_matrices(given, folder, key(name, "outputs")))
     conditions = read_tests(table, section.data, tags) if matrices else None
-    return tuple(each.placed(conditions) for each in matrices if conditions is not None)
+    named = [each.placed(conditions) for each in matrices if conditions is not None]
+    listed = [output for output, each in noises.items() if each.column == f"{output}_sd"]
+    supplied = section.data.stated_covariances(folder, list(noises)) if listed else []
+    return (*named, *(each for each in supplied if each.outputs[0] in listed))
 
 
 def _with_typical_noise(section: SourceSection, dataset: Dataset) -> SourceSection:
