@@ -20,6 +20,7 @@ def in_scipy(distribution):
         "weibull": lambda: stats.weibull_min(a, scale=b),
         "rician": lambda: stats.rice(a / b, scale=b),
         "beta": lambda: stats.beta(a, b, low, high - low),
+        "student_t": lambda: stats.t(distribution.named["freedom"], a, b),
         "uniform": lambda: stats.uniform(a, b - a),
     }[distribution.family.name]()
 
@@ -74,14 +75,35 @@ def test_the_copula_is_that_of_the_normals_behind_the_draws():
     assert joint.copula.correlation[0, 1] == pytest.approx(-0.8, abs=0.02)
     assert joint.correlation == pytest.approx(np.corrcoef(np.exp(z[0]), z[1]))
     stepped = fit_joint({"a": 1.0 * (z[0] > 0.3), "b": z[1]}, FREE, ["a"])
+    assert stepped.copula.fits
     assert stepped.copula.correlation[0, 1] == pytest.approx(-0.8, abs=0.03)
 
 
-@pytest.mark.parametrize("shape", ["curve", "funnel", "clusters"])
+def test_a_very_thin_ridge_in_tiny_units_is_kept():
+    a, b, gap = 1e-12 * np.random.default_rng(0).normal(size=(3, 2000))
+    draws = {"a": a, "b": b, "c": a + b + 0.003 * gap}
+    joint = fit_joint(draws, FREE[:, [0, 0, 0]])
+    assert not joint.warnings
+    thinnest = np.linalg.eigvalsh([joint.copula.correlation, np.corrcoef([*draws.values()])])[:, 0]
+    assert thinnest[0] == pytest.approx(thinnest[1], rel=0.1)
+
+
+def test_the_heavy_tails_of_an_unknown_amplitude_are_fitted():
+    a, b = stats.multivariate_t(shape=[[1, -0.8], [-0.8, 1]], df=5).rvs(4000, random_state=0).T
+    joint = fit_joint({"a": a, "b": b}, FREE)
+    assert not joint.warnings
+    expected = {"location": 0, "scale": 1, "freedom": 5}
+    assert joint.marginals["a"].best.distribution.named == pytest.approx(expected, abs=0.06)
+
+
+@pytest.mark.parametrize("shape", ["curve", "funnel", "clusters", "cross", "ring", "islet"])
 def test_no_copula_fits(shape):
     x, y, sign = np.random.default_rng(0).normal(size=(3, 4000))
     a, b = {
         "curve": (x, x**2 + y),
+        "cross": (x, x * np.sign(sign) + 0.3 * y),
+        "ring": (x / np.hypot(x, y) + 0.1 * sign, y / np.hypot(x, y)),
+        "islet": (x + 10 * (sign > 1.9), y + 10 * (sign > 1.9)),
         "funnel": (x, y * np.exp(x)),
         "clusters": (x + 5 * np.sign(sign), y + 5 * np.sign(sign)),
     }[shape]

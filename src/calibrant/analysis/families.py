@@ -25,6 +25,7 @@ class Family:
     quantile: Callable[[Array, Array, Array], Array]
     near: Callable[[Array, Array], Pair]  # arguments that give about this mean and sd
     positive: bool = True
+    fixed: tuple[tuple[str, float], ...] = ()  # further arguments, which are not fitted
 
 
 def _lognormal_near(mean: Array, sd: Array) -> Pair:
@@ -78,6 +79,18 @@ UNIFORM = Family(
 )
 
 
+def student_t(freedom: int) -> Family:
+    return Family(
+        "student_t",
+        ("location", "scale"),
+        lambda x, location, scale: special.stdtr(freedom, (x - location) / scale),
+        lambda p, location, scale: location + scale * special.stdtrit(freedom, p),
+        lambda mean, sd: (mean, sd * (1 - 2 / freedom) ** 0.5),
+        positive=False,
+        fixed=(("freedom", freedom),),
+    )
+
+
 def beta_between(low: float, high: float) -> Family:
     def near(mean: Array, sd: Array) -> Pair:
         total = (mean - low) * (high - mean) / sd**2 - 1
@@ -104,7 +117,8 @@ class Distribution:
 
     @property
     def named(self) -> dict[str, float]:
-        return dict(zip(self.family.keys, map(float, self.arguments), strict=True))
+        fitted = zip(self.family.keys, map(float, self.arguments), strict=True)
+        return dict([*fitted, *self.family.fixed])
 
     @property
     def mass(self) -> Array:

@@ -14,13 +14,14 @@ from calibrant.errors import InputError
 from calibrant.numerics.arrays import Floats
 from calibrant.numerics.gaussian import Misfit
 from calibrant.numerics.optimise import climb
-from calibrant.parameters.copula import Copula, fit_copula, rank_scores
+from calibrant.parameters.copula import Copula, fit_copula, rank_scores, standardised
 from calibrant.samplers.diagnostics import bulk_ess
 
 SIGNIFICANCE = 0.05
 # The test passes anything if the draws are few, and overlooks a small mode far away.
 MOST_DISTANCE, MOST_SD_ERROR = 0.05, 0.1
 LEAST_MASS = 1e-6  # within the bounds; with less, the CDF loses its digits
+HEAVY_KURTOSIS = 3.5
 PREFERENCE = 4.0  # the deviance by which a family must beat a more familiar one
 
 _BIN_SHARES = ndtr(np.linspace(-2.6, 2.6, 27))
@@ -103,7 +104,9 @@ def fit_joint(draws: Mapping[str, Floats], bounds: Floats, discrete: Collection[
     stepped = np.array([each.discrete for each in marginals.values()])
     scores = np.column_stack([_scores(each) for each in marginals.values()])
     independent = min(each.independent for each in marginals.values())
-    return Joint(marginals, correlation_of(matrix), fit_copula(scores, independent, stepped))
+    return Joint(
+        marginals, correlation_of(matrix), fit_copula(matrix, scores, independent, stepped)
+    )
 
 
 def fit_marginal(draws: Floats, low: float = -inf, high: float = inf) -> Marginal:
@@ -151,9 +154,7 @@ def thinning(draws: Floats) -> int:
 
 def correlation_of(draws: Floats) -> Floats:
     """Of [draws, parameters]; zero for one that is constant."""
-    standard = (draws - draws.mean(axis=0)) / np.where(
-        np.ptp(draws, axis=0), draws.std(axis=0), inf
-    )
+    standard = standardised(draws)
     matrix: Floats = standard.T @ standard / len(draws)
     np.fill_diagonal(matrix, 1)
     return matrix
@@ -168,6 +169,8 @@ def _suitable(draws: Floats, low: float, high: float) -> Iterator[Family]:
         yield families.WEIBULL
     if isfinite(high - low):
         yield families.beta_between(low, high)
+    if np.mean(((draws - draws.mean()) / draws.std()) ** 4) > HEAVY_KURTOSIS:
+        yield from map(families.student_t, (10, 5, 3))
 
 
 def _bins(shares: Floats) -> Floats:

@@ -70,8 +70,8 @@ def _csv(joint: Joint) -> str:
     rows = list(map(_described, joint.marginals.values()))
     columns: dict[str, Any] = {"parameter": list(joint.marginals)}
     columns["distribution"] = [row["distribution"] for row in rows]
-    pairs = [list(row.get("arguments", {}).items()) or [(None, None)] * 2 for row in rows]
-    for j in range(2):
+    pairs = [[*row.get("arguments", {}).items(), *[(None, None)] * 3] for row in rows]
+    for j in range(3):
         columns[f"argument_{j + 1}"], columns[f"value_{j + 1}"] = zip(
             *(pair[j] for pair in pairs), strict=True
         )

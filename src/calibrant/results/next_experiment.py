@@ -13,8 +13,8 @@ from calibrant.model_error.koh import KennedyOHagan
 from calibrant.model_error.modular import Modular
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, chunks, end_to_end
-from calibrant.numerics.gaussian import inverse_roots
+from calibrant.numerics.arrays import Floats, Indices, chunks
+from calibrant.numerics.gaussian import add_diagonal, inverse_roots
 from calibrant.results.prediction import _require_finite
 from calibrant.results.queries import NewTests, beside
 from calibrant.results.result import Result
@@ -22,6 +22,7 @@ from calibrant.study.measurements import noise_column
 
 DRAWS = 2000
 KERNELS = 16  # draws of a discrepancy's settings, behind its correlations
+NEIGHBOURS = 600  # measurements that those correlations are conditioned on
 CELLS_AT_ONCE = 400
 MOST_CELLS = 3000  # of one candidate
 
@@ -39,7 +40,7 @@ def rank_experiments(
     values = values[:: max(thinning(treatment.theta(values)), -(-len(values) // DRAWS))]
     gains = [
         gain
-        for part in chunks(len(sizes), CELLS_AT_ONCE // sizes.max())
+        for part in chunks(len(sizes), CELLS_AT_ONCE // int(sizes.max()))
         for gain in _gains(result, new, values, conditions.rows_of(np.arange(len(sizes))[part]))
     ]
     nats, ratios = map(np.array, zip(*gains, strict=True))
@@ -93,29 +94,34 @@ def _model_error_covariance(
     covariance, data = np.zeros((means.shape[1],) * 2), query.data
     if isinstance(treatment, Modular):
         for name in data.series.keys() & treatment.biases.keys():
-            bias, cells = treatment.biases[name], data.cells[name]
-            there = bias.kernel.moved_to(data, np.zeros((len(data.series[name]), 0)))
-            reach = bias.at(there.places)[1]
-            covariance[cells, cells] = there.covariance(bias.setting[None])[0] - reach.T @ reach
+            bias, own = treatment.biases[name], data.cells[name]
+            reach = bias.at(bias.kernel.locate(data, {}))[1]
+            prior = bias.kernel.moved_to(data, {}).covariance(bias.setting[None])[0]
+            covariance[own, own] = prior - reach.T @ reach
     elif isinstance(treatment, KennedyOHagan):
-        few = values[spaced(len(values), KERNELS)]
-        for draw in few:
-            for name, part in _unexplained(treatment, draw[None], query):
-                covariance[data.cells[name], data.cells[name]] += part / len(few)
+        for cells, part in _unexplained(treatment, values[spaced(len(values), KERNELS)], query):
+            covariance[np.ix_(cells, cells)] += part
     return covariance
 
 
 def _unexplained(
-    treatment: KennedyOHagan, draw: Floats, query: Problem
-) -> Iterator[tuple[str, Floats]]:
-    """By series, the discrepancy's covariance at the query, given the measurements."""
-    shapes = treatment._shapes(query)
-    for block, (_, measured) in zip(treatment.problem.blocks, treatment.moments(draw), strict=True):
-        whitener = inverse_roots(measured)[0]
-        for series, own in zip(block.series, end_to_end(map(len, block.series)), strict=True):
-            if series.name in query.data.series:
-                kernel = treatment.discrepancies[series.name]
-                there = kernel.moved_to(query.data, shapes[series.name])
-                setting = treatment.columns(draw, kernel.unknowns)
-                reach = whitener[:, own] @ kernel.cross(setting[0], there.places)
-                yield series.name, there.covariance(setting)[0] - reach.T @ reach
+    treatment: KennedyOHagan, values: Floats, query: Problem
+) -> Iterator[tuple[Indices, Floats]]:
+    """Cells of the query, and each draw's share of their discrepancy's posterior covariance."""
+    data, shapes = query.data, treatment._shapes(query)
+    for error in treatment.errors:
+        levels = treatment.columns(values, error.block.noise_unknowns)
+        noise = error.block.noise_variance(levels).mean(axis=0)
+        settings = error.settings(treatment.columns(values, error.unknowns))
+        for kernel, own, drawn in zip(error.kernels, error.cells, settings, strict=True):
+            if not (spans := [data.cells[name] for name in kernel.scales if name in data.cells]):
+                continue
+            there, places = kernel.moved_to(data, shapes), kernel.locate(data, shapes)
+            ties = np.abs(kernel.cross(drawn[0], places)).max(axis=1)
+            nearest = np.argsort(-ties)[:NEIGHBOURS]
+            known = kernel.among(kernel.places.take(nearest))
+            for setting in drawn:
+                measured = add_diagonal(known.covariance(setting[None]), noise[own][nearest])
+                reach = inverse_roots(measured)[0] @ known.cross(setting, places)
+                left = there.covariance(setting[None])[0] - reach.T @ reach
+                yield np.r_[*spans], left / len(drawn)

@@ -80,7 +80,8 @@ class Earlier:
             raise InputError("Two parameters take the same column.", "Make one parameter of them.")
         taken, scores = zip(*map(self._marginal, columns.items()), strict=True)
         discrete = np.array([bool(each.values) for each in taken])
-        copula = fit_copula(np.column_stack(scores), self.independent, discrete)
+        draws = np.column_stack(list(map(self.samples.numbers, columns.values())))
+        copula = fit_copula(draws, np.column_stack(scores), self.independent, discrete)
         if flaw := copula.flaw(list(columns)):
             raise InputError(f"{flaw} A prior would misstate that.", TOGETHER)
         rows = (dict(zip(columns, row, strict=True)) for row in copula.correlation.tolist())

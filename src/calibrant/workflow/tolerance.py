@@ -111,7 +111,9 @@ def _runnable(result: Result, calibrated: Source, study: Study | None) -> Source
     source = next((x for x in (study or result.study).sources if x.name == calibrated.name), None)
     if source is None or source.dataset.outputs != calibrated.dataset.outputs:
         problem = "Its data sets or outputs are not those of these results."
-        raise InputError(problem, "Name the study that was calibrated.", study and study.file)
+        raise InputError(
+            problem, "Name the study that was calibrated.", (study or result.study).file
+        )
     if source.simulator is None:
         raise InputError(
             "Tolerance limits need real runs, and this study has only a table of them.",
