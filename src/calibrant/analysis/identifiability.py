@@ -124,7 +124,7 @@ def trade_offs(marginals: list[Marginal], theta: Floats, linear: Linearisation) 
     # Ties are broken at random, or the order of the draws would correlate them.
     jitter = 1e-9 * np.ptp(theta, axis=0) * linear.rng.random(theta.shape)
     scores = np.where(np.ptp(theta, axis=0) > 0, theta + jitter, linear.rng.random(theta.shape))
-    correlation = np.corrcoef(normal_scores(scores), rowvar=False)
+    correlation = np.asarray(np.corrcoef(normal_scores(scores), rowvar=False))
     ranked = np.linalg.inv(correlation + 1e-9 * np.eye(size))
     loose = np.array([each.sd_ratio > LOOSE for each in marginals])
     sampled = np.sqrt(np.diag(ranked) / np.diag(prior))

@@ -39,8 +39,9 @@ class Linearisation:
         ends = np.where(np.eye(self._size, dtype=bool), self._ends[:, None], centre)
         outputs = fitted.marginals(ends.reshape(-1, self._size), "none")[0]
         low, high = self._normal(self._ends)
-        slopes = (outputs[self._size :] - outputs[: self._size]).T / (high - low)
-        return np.where(np.isfinite(slopes), slopes, 0.0)
+        slopes: Floats = (outputs[self._size :] - outputs[: self._size]).T / (high - low)
+        slopes[~np.isfinite(slopes)] = 0
+        return slopes
 
     @cached_property
     def residuals(self) -> Floats:
@@ -67,18 +68,20 @@ class Linearisation:
     def precision(self) -> Floats:
         """Of the posterior, with the unknowns of the model error held."""
         if self._sharing is None:
-            return self.prior_precision + self.white_slopes.T @ self.white_slopes
-        precision: Floats = self.prior_precision + self._pooled(self._group_totals).sum(axis=0)
-        return precision
+            gained: Floats = self.white_slopes.T @ self.white_slopes
+        else:
+            gained = self._pooled(self._group_totals).sum(axis=0)
+        return self.prior_precision + gained
 
     @cached_property
     def precision_without_error(self) -> Floats:
         """What the precision would be if the simulator were right."""
-        return self.prior_precision + self._noise_slopes.T @ self._noise_slopes
+        gained: Floats = self._noise_slopes.T @ self._noise_slopes
+        return self.prior_precision + gained
 
     def losses(self, part: Indices) -> Floats:
         """[parts, parameters, parameters]: the precision lost without each part of the cells."""
-        count = part.max() + 1
+        count = int(part.max()) + 1
         if self._sharing is None:
             return _grams(np.vstack(list(self._given_the_rest(part))), part, count)
         group = self._sharing[0]
@@ -175,7 +178,7 @@ class Linearisation:
     @cached_property
     def _group_totals(self) -> Floats:
         assert self._sharing is not None
-        return _grams(self._noise_slopes, self._sharing[0], self._sharing[0].max() + 1)
+        return _grams(self._noise_slopes, self._sharing[0], int(self._sharing[0].max()) + 1)
 
     def _pooled(self, own: Floats) -> Floats:
         """From the precision of each group's own parameters to that of their centre."""
@@ -186,8 +189,8 @@ class Linearisation:
 def _either_side(parameter: Parameter, value: float, step: float) -> Floats:
     prior = parameter.prior
     if isinstance(prior, Discrete):
-        levels = np.array(prior.values)
-        return np.take(levels, np.searchsorted(levels, value) + np.array([-1, 1]), mode="clip")
+        level = prior.values.index(value)
+        return np.array([prior.values[max(level - 1, 0)], prior.values[level : level + 2][-1]])
     ends: Floats = prior.from_normal(prior.to_normal(np.array([value])) + np.array([-step, step]))
     return ends
 

@@ -22,11 +22,15 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
     levels = {
         name: figures
         for name, figures in summary["model_error_parameters"].items()
-        if name.endswith(("amplitude", ".noise"))
+        if name.endswith(("amplitude", ".spread", ".noise"))
     }
     tables = [_marginals("Parameter", summary["parameters"])]
     if levels:
         tables.append(_marginals("Model error and noise", levels))
+    if "embedding" in summary:
+        embedded = summary["embedding"]["parameters"].items()
+        sizes = ((name, _short(x["sd"])) for name, x in embedded)
+        tables.append(_table(("Model error embedded in", "sd"), sizes))
     if summary["validation"]:
         held_out = len(summary["tests"]["holdout"])
         title = f"{held_out} held-out tests" if held_out else "Each test left out"
@@ -88,7 +92,9 @@ def _marginals(title: str, marginals: dict[str, Any]) -> Table:
     rows = (
         (
             name,
-            *(_to_precision(x[key], x["sd"]) for key in ("mean", "sd", "q025", "q975")),
+            _to_precision(x["mean"], x["sd"]),
+            # A value that was set once, not sampled, has no spread to show.
+            *(_to_precision(x[key], x["sd"]) if x["sd"] else "-" for key in ("sd", "q025", "q975")),
             _short(x["ess"], ".0f"),
             _short(x["rhat"], ".3f"),
         )
