@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from calibrant.data.conditions import Conditions
+from calibrant.data.conditions import Conditions, Excerpt
 from calibrant.data.outputs import Output
 from calibrant.emulators.chaos import PolynomialChaos
 from calibrant.emulators.curves import Curves, CurveSection
@@ -101,9 +101,11 @@ class Emulator:
     def at(self, conditions: Conditions) -> Response:
         placed = self.layout.place(conditions)
         sections = {name: each.at(placed, conditions.test) for name, each in self.outputs.items()}
+        # An excerpt is made for its covariance, and its maker keeps it small enough.
+        too_many = len(conditions) > MOST_CORRELATED_ROWS and not isinstance(conditions, Excerpt)
 
         def response(theta: Array, spread: Spread = "none") -> Mapping[str, Prediction]:
-            if spread == "covariance" and len(conditions) > MOST_CORRELATED_ROWS:
+            if spread == "covariance" and too_many:
                 spread = "variance"
             unit = self.parameters.to_unit(theta)
             return {name: section(unit, spread) for name, section in sections.items()}

@@ -15,15 +15,17 @@ from calibrant.numerics.arrays import Floats
 LARGEST_SIDE = 3000
 
 
-def read_square(path: Path) -> tuple[Floats, list[str]]:
-    """The matrix, and the labels of its columns if it has a header. Rows may be labelled too."""
+def read_square(path: Path) -> tuple[Floats, list[list[str]]]:
+    """The matrix, and each set of labels that stands above or beside it."""
     origin = Origin(str(path))
     lines = split_lines(read_text(path), origin.source)
-    last = next((x.strip() for x in reversed(lines) if x.strip(" \t,;")[:1] not in "#"), "")
+    last = next((x.strip() for x in reversed(lines) if x.strip(" \t,;")[:1] not in "#`"), "")
     separator = next((each for each in "\t;," if each in last), SPACES)
     rows = [_trimmed(row) for row in rows_of(lines, separator, origin) if not row.comment]
     if not rows:
         raise InputError("The file holds no numbers.", "Check that it is the right one.", path)
+    used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
+    rows = [row._replace(cells=[row.cells[i] for i in used if i < len(row.cells)]) for row in rows]
     labelled = not is_numeric(rows[-1].cells[0]) or not rows[0].cells[0]
     side = len(rows[-1].cells) - labelled
     if side > LARGEST_SIDE:
@@ -35,7 +37,8 @@ def read_square(path: Path) -> tuple[Floats, list[str]]:
         problem = f"There are {len(body):,} rows of {side:,} numbers."
         raise InputError(problem, "Give a square matrix, in full.", path)
     matrix = np.array([_numbers(row, labelled, side, separator, origin) for row in body])
-    return matrix, rows[above - 1].cells[-side:] if above else []
+    beside = [[row.cells[0] for row in body]] if labelled else []
+    return matrix, [*(row.cells[-side:] for row in rows[:above]), *beside]
 
 
 def _trimmed(row: Row) -> Row:

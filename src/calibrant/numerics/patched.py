@@ -49,7 +49,7 @@ class Patched:
         for own in cells:
             matrix = covariance(own)
             variance[own] = matrix.diagonal()
-            patches.append(Patch(own, inverse_roots(matrix[None])[0]))
+            patches.append(Patch(own, _whitener(matrix)))
             white[own] = patches[-1].whiten(basis[own])
         frame, mixing = qr(white, mode="economic", overwrite_a=True, check_finite=False)
         return cls(patches, variance, np.ascontiguousarray(frame), mixing)
@@ -103,6 +103,15 @@ class Patched:
                 variance[patch.cells] = self.variance[patch.cells] + np.vecdot(doubt, doubt)
                 log_density[label] += patch.log_normaliser
         return Conditional(errors.T, np.broadcast_to(variance, residuals.shape), log_density.T)
+
+
+def _whitener(matrix: Floats) -> Floats:
+    """A patch is a difference, which round-off may have left a little short of positive."""
+    whitener: Floats = inverse_roots(matrix[None].copy())[0]
+    if np.isnan(whitener[0, 0]) and np.isfinite(matrix).all():
+        shortfall = abs(np.linalg.eigvalsh(matrix)[0]) + 1e-13 * matrix.diagonal().max()
+        whitener = inverse_roots(matrix[None] + 2 * shortfall * np.eye(len(matrix)))[0]
+    return whitener
 
 
 def _within(

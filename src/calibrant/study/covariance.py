@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from calibrant.data.conditions import Conditions
 from calibrant.data.dataset import NoiseLink
 from calibrant.errors import InputError
+from calibrant.formats.cells import fold
 from calibrant.formats.matrix import read_square
 from calibrant.numerics.arrays import Floats, Indices
 
@@ -67,14 +68,23 @@ def read_matrices(given: Mapping[str, Any], folder: Path, prefix: str) -> Iterat
             values, labels = read_square(folder / each)
             matrix = Matrix(outputs, values, folder / each, key)
         else:
-            labels = list(map(str, getattr(each, "columns", ())))
+            labels = [list(map(str, getattr(each, "columns", ())))]
             matrix = Matrix(outputs, _as_square(each, key), None, key)
         _check(matrix)
         values = (matrix.values + matrix.values.T) / 2
-        if sorted(labels) == sorted(outputs):  # a header that names the outputs gives their order
-            order = list(map(labels.index, outputs))
+        if order := _order(labels, outputs):
             values = values[np.ix_(order, order)]
         yield matrix._replace(values=values)
+
+
+def _order(labels: list[list[str]], outputs: list[str]) -> list[int]:
+    """Where each output stands, if a set of labels names just these."""
+    for spell in (str, fold):
+        wanted = list(map(spell, outputs))
+        for found in (list(map(spell, each)) for each in labels):
+            if sorted(found) == sorted(set(wanted)) == sorted(wanted):
+                return list(map(found.index, wanted))
+    return []
 
 
 def stated_sds(stated: Sequence[Stated], output: str, rows: int) -> Floats:
