@@ -83,7 +83,7 @@ def trial(maker, tests, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=20)
+    parser.add_argument("--sets", type=int, default=30)
     parser.add_argument("--tests", type=int, default=16)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--makers", nargs="+", default=MAKERS, choices=MAKERS)
