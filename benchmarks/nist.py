@@ -3,13 +3,14 @@
 Usage: python benchmarks/nist.py FOLDER [--seed N] [NAME ...]
 
 FOLDER holds NIST's .dat files, as NIST_STRD does in lmfit's source package. The priors follow
-from NIST's two starting points alone. `distance` is the largest of any parameter from its
+from NIST's two starting points. `distance` is the largest of any parameter from its
 certified value, in certified sds: for the best fit, and for the posterior mean.
 """
 
 import argparse
 import re
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from numpy import arctan, cos, exp, pi, sin
 
 from calibrant import Study, calibrate
 
-WIDENING = 4  # each prior reaches this factor beyond the starting points, either way
+WIDENING = 10  # each prior reaches this factor beyond the starting points, either way
 
 
 def wave(x, period, even, odd):
@@ -53,13 +54,8 @@ MODELS = {
     "Roszman1": lambda x, b: b[1] - b[2] * x - arctan(b[3] / (x - b[4])) / pi,
     "Thurber": lambda x, b: rational(x, b[1:5], b[5:8]),
 }
-# Groups of parameters that may swap places, with the one to sort them by first.
-EXCHANGEABLE = {
-    "ENSO": [(4, 5, 6), (7, 8, 9)],
-    "Gauss": [(4, 3, 5), (7, 6, 8)],
-    "Lanczos": [(2, 1), (4, 3), (6, 5)],
-    "MGH17": [(4, 2), (5, 3)],
-}
+# Rates, centres or periods of terms that could swap places.
+EXCHANGEABLE = {"ENSO": (4, 7), "Gauss": (4, 7), "Lanczos": (2, 4, 6), "MGH17": (4, 5)}
 
 
 def rational(x, above, below):
@@ -89,8 +85,21 @@ def prior(starts):
     return {"uniform": [-reach, reach]}
 
 
-def study(name, starts, columns, seed):
-    names = [f"b{index + 1}" for index in range(len(starts))]
+def priors(name, table):
+    """The ranges of exchangeable terms meet between their certified values, to fix the labels."""
+    found = [prior(starts) for starts in table[:, :2]]
+    rows = sorted((each - 1 for each in EXCHANGEABLE.get(family(name), ())), key=table[:, 2].item)
+    for lower, upper in pairwise(rows):
+        border = float(np.sqrt(table[lower, 2] * table[upper, 2]))
+        found[lower]["loguniform"][1] = found[upper]["loguniform"][0] = border
+    for each, certified in zip(found, table[:, 2], strict=True):
+        ((low, high),) = each.values()
+        assert low < certified < high, name
+    return found
+
+
+def study(name, table, columns, seed):
+    names = [f"b{index + 1}" for index in range(len(table))]
     inputs = dict(zip(("x", "x2"), columns[1:], strict=False))
 
     def simulator(x, **given):
@@ -98,7 +107,7 @@ def study(name, starts, columns, seed):
         return MODELS[family(name)](x, b, **given)
 
     return Study(
-        parameters=dict(zip(names, map(prior, starts), strict=True)),
+        parameters=dict(zip(names, priors(name, table), strict=True)),
         data={
             "table": inputs | {"y": np.log(columns[0]) if name == "Nelson" else columns[0]},
             "inputs": list(inputs),
@@ -108,16 +117,6 @@ def study(name, starts, columns, seed):
         model_error="none",
         seed=seed,
     )
-
-
-def relabelled(name, draws, certified):
-    """Exchangeable groups in the order that the certified values have."""
-    groups = np.array(EXCHANGEABLE.get(family(name), [(1,)])) - 1
-    groups = groups[np.argsort(certified[groups[:, 0]])]
-    draws = np.array(draws, ndmin=2)
-    for draw in draws:
-        draw[groups] = draw[groups[np.argsort(draw[groups[:, 0]])]]
-    return draws
 
 
 def main():
@@ -132,10 +131,10 @@ def main():
     for name in names:
         table, columns = read(arguments.folder / f"{name}.dat")
         certified, sd, began = table[:, 2], table[:, 3], time.process_time()
-        result = calibrate(study(name, table[:, :2], columns, arguments.seed))
+        result = calibrate(study(name, table, columns, arguments.seed))
         labels = list(result.summary["parameters"])
-        best = relabelled(name, [result.summary["map"][each] for each in labels], certified)
-        draws = relabelled(name, result.samples[labels], certified)
+        best = np.array([[result.summary["map"][each] for each in labels]])
+        draws = result.samples[labels].to_numpy()
         distances = (np.abs((each.mean(axis=0) - certified) / sd).max() for each in (best, draws))
         ratios = draws.std(axis=0) / sd
         cells = [name, "yes" if result.summary["converged"] else "no"]

@@ -1,5 +1,8 @@
 """The sampler against posteriors that are known exactly, or by quadrature on a grid."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,10 +11,14 @@ from studies import conjugate
 
 from calibrant.errors import SimulatorError
 from calibrant.numerics.gaussian import Misfit, independent
+from calibrant.samplers.diagnostics import rhat_and_ess
 from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.search import Region
+from calibrant.samplers.transport import fit_transport
 from calibrant.target import Target, Term, log_prior
 
 SEEDS = range(3)
+HARD = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/hard_posteriors.py"))["CASES"]
 
 
 def fitted(size, model, measured, sd):
@@ -103,6 +110,61 @@ def test_blocks_give_the_joint_posterior(seed):
     assert_moments(posterior, mean, np.sqrt(weights @ (points - mean) ** 2))
     found = posterior.evidence(target, np.random.default_rng(seed))
     assert found.log_value == pytest.approx(evidence, abs=4 * found.error)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["thin_banana2", "bananas10", "product2", "products8", "funnel10", "ring2", "curved_modes4"],
+)
+def test_ridges_funnels_rings_and_modes_are_followed_to_their_ends(name):
+    case = HARD[name]()
+    assert_moments(run(case.target(), 0), case.mean, case.sd)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_funnel_across_blocks(seed):
+    """The data fix the shared coordinates to within an amplitude that is the term's own."""
+    term = Term(1, lambda v: 1e-3 * np.exp(2 * v), lambda z, v: independent(z, v + 0 * z))
+    target = Target(3, lambda z: (z,), (term,))
+    v = np.linspace(-7, 7, 2000)
+    density = stats.norm.pdf(v) * stats.norm.pdf(0, scale=np.sqrt(1 + 1e-3 * np.exp(2 * v))) ** 3
+    weights = density / density.sum()
+    posterior, mean = run(target, seed), weights @ v
+    assert posterior.converged
+    amplitude, sd = posterior.draws[:, 3], np.sqrt(weights @ (v - mean) ** 2)
+    assert amplitude.mean() == pytest.approx(mean, abs=4 * sd / np.sqrt(posterior.ess[3]))
+    standard = posterior.draws[:, :3].T * np.sqrt(1 + 1e3 * np.exp(-2 * amplitude))
+    np.testing.assert_allclose([amplitude.std() / sd, *standard.std(axis=1)], 1, rtol=0.1)
+    found = posterior.evidence(target, np.random.default_rng(seed))
+    assert found.log_value == pytest.approx(np.log(np.trapezoid(density, v)), abs=4 * found.error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_start_from_a_far_narrower_posterior(seed):
+    narrow = run(fitted(2, lambda z: z, np.zeros(2), np.array([0.1, 0.001])), seed)
+    wide, start = fitted(2, lambda z: z, np.zeros(2), 0.1), Region(narrow.draws, narrow.proposals)
+    posterior = sample(wide, Goal(1000, 2), np.random.default_rng(seed), start=start)
+    assert_moments(posterior, 0, np.full(2, 0.1 / np.hypot(1, 0.1)))
+
+
+def test_a_transport_inverts_and_knows_its_volume():
+    rng = np.random.default_rng(0)
+    a, b, c, given = rng.normal(size=(4, 1000))
+    points = np.column_stack([a, a**2 + 0.05 * b, c * np.exp(given), given])
+    transport = fit_transport(points, np.full(1000, 1e-3), 1000, 3)
+    straight, log_volume = transport.straighten(points)
+    back, same_volume = transport.bend(straight)
+    np.testing.assert_allclose(back, points, atol=1e-9)
+    np.testing.assert_allclose(same_volume, log_volume, atol=1e-9)
+    nudged = [transport.straighten(points + 1e-7 * axis)[0] for axis in np.eye(4)[:3]]
+    slopes = ((np.array(nudged) - straight) / 1e-7)[..., :3].transpose(1, 0, 2)
+    np.testing.assert_allclose(-np.linalg.slogdet(slopes)[1], log_volume, atol=1e-4)
+    assert np.abs(stats.kurtosis(straight)).max() < 1
+
+
+def test_the_figures_reported_are_those_of_the_stored_chains():
+    posterior = run(HARD["banana2"]().target(), 0)
+    np.testing.assert_array_equal((posterior.rhat, posterior.ess), rhat_and_ess(posterior.chains))
 
 
 def test_the_effective_sample_size_is_honest():

@@ -11,6 +11,7 @@ from calibrant.numerics.gaussian import Misfit
 STEP = 1e-6  # of the finite differences; coordinates are of order one
 LONGEST_MOVE = 2.0
 DAMPINGS = np.array([0.03, 1.0, 30.0])  # tried side by side, as multiples of the last that worked
+STRAIGHT_STEPS = 15
 TOLERANCE = 1e-3  # of the log density
 
 
@@ -56,13 +57,21 @@ def climb(
         if not len(active):
             break
         here = Misfit(residuals[active], offsets[active])
-        slope, axes[active], sharpness[active] = _linearise(aimed, points[active], here)
+        jacobian, slope, axes[active], sharpness[active] = _linearise(aimed, points[active], here)
         along = np.matvec(axes[active], slope)
         tried = damping[active, None] * DAMPINGS
-        moves = (along[:, None] / (sharpness[active, None] ** 2 + tried[..., None])) @ axes[active]
+        stiffness = sharpness[active, None] ** 2 + tried[..., None]
+        moves = (along[:, None] / stiffness) @ axes[active]
         moves /= np.maximum(np.linalg.norm(moves, axis=-1, keepdims=True) / LONGEST_MOVE, 1)
         trials = (points[active, None] + moves).reshape(-1, size)
         outcome = aimed(trials)
+        if steps - remaining >= STRAIGHT_STEPS:
+            # A long climb is in a curved valley: bend each move back by what its line missed.
+            missed = outcome.residuals.reshape(*moves.shape[:2], -1) - here.residuals[:, None]
+            back = ((missed - moves @ jacobian) @ jacobian.mT @ axes[active].mT) / stiffness
+            slight = np.vecdot(back, back) < np.vecdot(moves, moves)
+            trials -= (np.where(slight[..., None], back, 0) @ axes[active]).reshape(-1, size)
+            outcome = aimed(trials)
         reached = outcome.log_density.reshape(len(active), -1)
         best = reached.argmax(axis=1)
         gain = reached.max(axis=1) - heights[active]
@@ -86,8 +95,8 @@ def climb(
 
 def _linearise(
     misfit: Callable[[Floats], Misfit], points: Floats, here: Misfit
-) -> tuple[Floats, Floats, Floats]:
-    """The slope of the log density, and the axes and roots of its Gauss-Newton curvature."""
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The Jacobian, the log density's slope, and the axes and roots of its Gauss-Newton curvature."""
     count, size = points.shape
     nudged = misfit((points[:, None] + STEP * np.eye(size)).reshape(-1, size))
     jacobian = (nudged.residuals.reshape(count, size, -1) - here.residuals[:, None]) / STEP
@@ -100,4 +109,4 @@ def _linearise(
     triangle = np.zeros((count, size, size))
     triangle[:, : min(size, jacobian.shape[-1])] = np.linalg.qr(jacobian.mT, mode="r")
     _, sharpness, axes = np.linalg.svd(triangle)
-    return slope, axes, sharpness
+    return jacobian, slope, axes, sharpness

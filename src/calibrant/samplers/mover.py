@@ -39,7 +39,7 @@ class Mover:
         self._odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([1.0, 0, 0, 0, 0])
         self._offers: deque[tuple[Offer, Floats]] = deque(maxlen=REMEMBERED_MOVES)
         self._turn = 0
-        self.scouted: list[Floats] = []  # points that every fit must cover
+        self.scouted: deque[Floats] = deque(maxlen=5)  # points that every fit must cover
 
     def propose(self, points: Floats, rng: Generator) -> Offer:
         self._turn += 1
@@ -71,8 +71,8 @@ class Mover:
         origins = np.vstack([offer.origins[offer.kinds == 0] for offer, _ in self._offers])
         chances = np.concatenate([chances[offer.kinds == 0] for offer, chances in self._offers])
         outermost, ranked = max(len(chances) // 400, 10), chances[np.argsort(origins, axis=0)]
-        tails = np.append(ranked[:outermost].mean(axis=0), ranked[-outermost:].mean(axis=0))
-        return float(tails.min() / chances.mean())
+        tails = np.append(ranked[:outermost].sum(axis=0), ranked[-outermost:].sum(axis=0))
+        return float(tails.min() / outermost / self.acceptance)
 
     def thinness(self, visited: Floats) -> float:
         """The log of how much more room one ellipsoid would take than the proposal does."""

@@ -29,8 +29,9 @@ BUDGET_PER_EFFECTIVE_DRAW = 500
 DRAWS_PER_TRAJECTORY = 25  # what one move by gradients takes of the budget
 BURN_IN = 8  # sweeps
 SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the squared deviations
-LEAST_REACH, TAIL_SWEEPS = 0.55, 60
-SCOUTED_THINNESS = 0.6
+LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number of sweeps
+TAIL_SWEEPS = 60  # over the reach
+SCOUTED_THINNESS = 0.6  # nats
 CURVED_ROUNDS = 2  # of learning, before the tails of a curved posterior are trusted
 
 
@@ -202,7 +203,8 @@ def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _
         if rounds or shared.curved or min(mover.acceptance for mover in walkers.movers) < 0.6:
             _adapt(walkers, stretch, rng)
         rounds += 1
-        stretch, more = _Stretch(walkers, goal), min(BURN_IN << rounds, hope, budget - spent)
+        patience = hope << (rounds // 3)
+        stretch, more = _Stretch(walkers, goal), min(BURN_IN << rounds, patience, budget - spent)
         while True:
             stretch.extend(more, rng, report)
             spent += more
@@ -220,7 +222,7 @@ def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _
             if stretch.shortfall <= 1 or spent >= budget:
                 return stretch
             # Starting afresh costs all the draws so far, so it must promise a real gain.
-            if can_restart and stretch.sweeps * (stretch.shortfall - 1) > hope << (rounds // 3):
+            if can_restart and stretch.sweeps * (stretch.shortfall - 1) > patience:
                 break
             # R-hat is too noisy to plan by, so it asks for modest extensions only.
             needed = max(lacking * 1.03, min(stretch.shortfall, 1.3))
@@ -234,7 +236,9 @@ def _adapt(walkers: Walkers, stretch: _Stretch, rng: Generator) -> None:
     paths = np.stack(stretch.points, axis=1)[sound]
     points = paths.reshape(-1, paths.shape[-1])
     ess = np.nan_to_num(bulk_ess(points[None]), nan=1.0)
-    if (shared := walkers.movers[0]).thinness(points) > SCOUTED_THINNESS:
+    shared = walkers.movers[0]
+    stuck = stretch.sweeps > 2 * BURN_IN and shared.reach < 0.1 * LEAST_REACH
+    if stuck or shared.thinness(points) > SCOUTED_THINNESS:
         shared.scouted.append(scout(walkers.target, points, rng))
     for mover in walkers.movers:
         worth = float(np.clip(np.median(ess[mover.block]), 2, len(points)))

@@ -91,14 +91,10 @@ def fit_transport(points: Floats, weights: Floats, worth: float, size: int) -> T
     fits = [_fit_shear(points, weights, worth, size, *each) for each in waiting]
     shears: list[Shear] = []
     # Simplest first: a funnel's scale explains each width by one term, and the reverse takes many.
-    for merit, shear in sorted(filter(None, fits), key=lambda fit: -fit[0]):
-        if shears:
-            again = _fit_shear(points, weights, worth, size, shear.axis, shear.mirror)
-            if again is None or again[0] < 0.1 * merit:
-                continue
-            shear = again[1]
-        shears.append(shear)
-        points = shear.forward(points)[0]
+    for _, first in sorted(filter(None, fits), key=lambda fit: -fit[0]):
+        if again := _fit_shear(points, weights, worth, size, first.axis, first.mirror):
+            shears.append(again[1])
+            points = again[1].forward(points)[0]
     return Transport(centre, spread, tuple(shears), np.log(spread[:size]).sum())
 
 
@@ -160,7 +156,7 @@ def _fit_shear(
 
 
 def _select(terms: Floats, response: Floats, weights: Floats, worth: float, forced: int) -> Floats:
-    """Least squares on the first `forced` terms, and on others while they explain more than luck."""
+    """Least squares on the first `forced` terms, then on others while they beat luck."""
     root = np.sqrt(weights)
     terms, left = terms * root, response * root
     whole = np.vecdot(terms, terms)
@@ -169,7 +165,7 @@ def _select(terms: Floats, response: Floats, weights: Floats, worth: float, forc
     chosen: list[int] = []
     axes = np.empty((forced + MOST_TERMS, len(root)))
     for turn in range(len(axes)):
-        gains = np.where(unexplained > 1e-13 * whole, pull**2 / unexplained, 0)
+        gains = pull**2 / np.where(unexplained > 1e-13 * whole, unexplained, np.inf)
         best = turn if turn < forced else int(gains.argmax())
         if not gains[best] > (turn >= forced) * luck * remaining:
             if turn < forced:
