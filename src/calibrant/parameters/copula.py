@@ -80,7 +80,8 @@ def _left_over(scores: Floats) -> Floats:
     cubic = tame**3 - scores * np.mean(tame**3 * scores, axis=0)
     powers = np.stack([standardised(each) for each in (tame, tame**2, cubic)])
     parts = np.stack([rest.T, standardised(np.abs(rest)).T])
-    return parts[:, None] @ powers / len(scores)
+    correlations: Floats = parts[:, None] @ powers / len(scores)
+    return correlations
 
 
 def _imitated(normals: Floats, scores: Floats, values: Floats, discrete: Mask) -> Floats:

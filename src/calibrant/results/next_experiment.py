@@ -124,4 +124,4 @@ def _unexplained(
                 measured = add_diagonal(known.covariance(setting[None]), noise[own][nearest])
                 reach = inverse_roots(measured)[0] @ known.cross(setting, places)
                 left = there.covariance(setting[None])[0] - reach.T @ reach
-                yield np.r_[*spans], left / len(drawn)
+                yield np.concatenate([np.arange(x.start, x.stop) for x in spans]), left / len(drawn)
