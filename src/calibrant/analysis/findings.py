@@ -61,8 +61,8 @@ def failed_runs(
 
 def _where(failures: Floats, parameters: Parameters) -> str:
     """The parameters whose failed values bunch more tightly than chance would have them."""
-    unit, count = parameters.to_unit(failures), len(failures)
-    span = np.minimum(np.ptp(unit, axis=0), 1)
+    with np.errstate(all="ignore"):  # a sampler may try a value too far out to represent
+        span, count = np.fmin(np.ptp(parameters.to_unit(failures), axis=0), 1), len(failures)
     chance = count * span ** (count - 1) - (count - 1) * span**count
     ranges = [
         f"{name} between {failures[:, j].min():.4g} and {failures[:, j].max():.4g}"

@@ -33,7 +33,8 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
         tables.append(_table(("Model error embedded in", "sd"), sizes))
     if summary["validation"]:
         held_out = len(summary["tests"]["holdout"])
-        title = f"{held_out} held-out tests" if held_out else "Each test left out"
+        title = f"{held_out} held-out test{'s' * (held_out > 1)}"
+        title = title if held_out else "Each test left out"
         rows = (
             (
                 name,
