@@ -145,6 +145,7 @@ def test_an_emulators_error_stays_correlated_along_long_histories(kind, tmp_path
     emulated = exact.problem.emulator_covariance(own.block, np.arange(320))(values[:, :2])
     assert np.linalg.eigvalsh(emulated[0])[-1] > 20 * 0.05**2 / 2
     covariances = emulated + own.covariance(values[:, 2:])
+    np.testing.assert_allclose(sparse.moments(values)[0][1], covariances)
     residuals = own.block.values - exact.problem.means(values[:, :2])[0]
     right = [
         stats.multivariate_normal(cov=x).logpdf(r)

@@ -37,6 +37,7 @@ def test_the_evidence_is_the_marginal_density(result):
     assert result.summary["log_evidence"] == pytest.approx(exact, abs=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:2 of 3 rows lie outside")
 def test_predictions_have_the_closed_form_parts(result):
     x = np.array([-1.0, 1.0, 5.0])
     spread = np.sqrt(np.diag(design(x) @ COVARIANCE @ design(x).T))

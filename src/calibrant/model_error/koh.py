@@ -91,7 +91,8 @@ class KennedyOHagan(Treatment):
         for index, error in enumerate(self.errors):
             for position, kernel in enumerate(error.kernels):
                 if spans := [query.data.cells[x] for x in kernel.scales if x in query.data.cells]:
-                    cells, places = np.r_[*spans], kernel.locate(query.data, shapes)
+                    cells = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+                    places = kernel.locate(query.data, shapes)
                     shift, model_error[:, cells] = self.discrepancy_at(
                         values, residuals[:, error.block.cells], index, position, places
                     )
@@ -130,8 +131,7 @@ class KennedyOHagan(Treatment):
 
 @dataclass(frozen=True)
 class SparseKennedyOHagan(Sparse, KennedyOHagan):
-    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
-        return super().moments(values) if self.fits_matrices else self.marginal_moments(values)
+    pass
 
 
 class KohMethod(Method):

@@ -104,8 +104,7 @@ class NoiseAndInputError(NoiseOnly):
 
 @dataclass(frozen=True)
 class SparseNoise(Sparse, NoiseOnly):
-    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
-        return super().moments(values) if self.fits_matrices else self.marginal_moments(values)
+    pass
 
 
 class NoneMethod(Method):

@@ -71,7 +71,7 @@ class Block:
     @cached_property
     def shares_input_error(self) -> bool:
         """True if an uncertain input moves several of its cells together."""
-        return bool(self.dataset.input_sd) and np.bincount(self.tests).max() > 1
+        return bool(self.dataset.input_sd) and int(np.bincount(self.tests).max()) > 1
 
     @cached_property
     def noise_unknowns(self) -> tuple[Unknown, ...]:

@@ -68,7 +68,8 @@ class EmulatorPart(NamedTuple):
             return None
 
         def at(cells: Indices) -> Floats:
-            return problem.emulator_covariance(block, cells)(first.theta)[0]
+            matrix: Floats = problem.emulator_covariance(block, cells)(first.theta)[0]
+            return matrix
 
         candidates = np.sort(scattered(len(block))[:CANDIDATES])
         among = at(candidates)

@@ -32,7 +32,7 @@ def reach(sparse: SparseBlock, position: int, places: Places, residuals: Floats)
         np.zeros((len(residuals), len(basis))),
         _nearest_patch(sparse, position, places),
     )
-    for index in np.unique(nearest):
+    for index in np.unique(nearest).tolist():
         patch, wanted = sparse.patched.patches[index], np.flatnonzero(nearest == index)
         near = inside(patch.cells, span)
         whole = kernel.among(kernel.places.take(near)).cross(reference, places.take(wanted))

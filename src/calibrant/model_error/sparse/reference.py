@@ -41,7 +41,7 @@ def patches(block: Block) -> list[Indices]:
     along = np.zeros(len(block)) if conditions.along is None else conditions.along[block.rows]
     of_test = np.split(np.lexsort((along, block.tests)), np.cumsum(sizes)[:-1])
     inputs = Features.spanning(conditions.inputs).encode(conditions.inputs, len(conditions.labels))
-    found = []
+    found: list[Indices] = []
     for near in neighbourhoods(inputs[tests], sizes, PATCH):
         cells = np.concatenate([of_test[each] for each in near])
         pieces = 1 if block.links else ceil(len(cells) / LONGEST_PATCH)

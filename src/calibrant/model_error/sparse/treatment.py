@@ -1,20 +1,30 @@
 """A treatment with Gaussian errors, evaluated through the approximation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from calibrant.data.campaign import Campaign
+from calibrant.data.conditions import Excerpt
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import Places, prepare_covariance
+from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse.block import SparseBlock
 from calibrant.model_error.sparse.prediction import reach
 from calibrant.model_error.sparse.reference import MOST_EXACT_CELLS, FirstFit
 from calibrant.model_error.treatment import Treatment, from_normal
 from calibrant.numerics.arrays import Floats, Indices, in_chunks
-from calibrant.numerics.gaussian import Conditional, Misfit, add_diagonal, correlated, gaussian
+from calibrant.numerics.gaussian import (
+    Conditional,
+    Misfit,
+    add_diagonal,
+    add_spreads,
+    correlated,
+    gaussian,
+)
 from calibrant.target import Target, Term
 
 BATCH = 32
@@ -32,10 +42,6 @@ class Sparse(Treatment):
 
         @cached_property
         def errors(self) -> tuple[BlockError, ...]: ...
-
-    @property
-    def fits_matrices(self) -> bool:
-        return max(map(len, self.problem.blocks)) <= MOST_EXACT_CELLS
 
     @cached_property
     def sparse_blocks(self) -> list[SparseBlock]:
@@ -59,8 +65,29 @@ class Sparse(Treatment):
         )
         return Target(len(problem.parameters), respond, terms, BATCH)
 
-    def marginal_moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
-        """`moments` with variances in place of matrices that would be too large."""
+    def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
+        """Exact, but with variances in place of matrices that would be too large."""
+        if self._in_full is None:
+            return self._marginal_moments(values)
+        pairs = zip(self.errors, self._in_full.respond(self.theta(values)), strict=True)
+        return [
+            (own.mean, add_spreads(x.covariance(self.columns(values, x.unknowns)), own.spread))
+            for x, own in pairs
+        ]
+
+    @cached_property
+    def _in_full(self) -> Problem | None:
+        """The problem, made to give its emulators' whole covariance."""
+        problem, datasets = self.problem, self.problem.data.datasets
+        if max(map(len, [*problem.blocks, *(x.conditions for x in datasets)])) > MOST_EXACT_CELLS:
+            return None
+        whole = (
+            replace(each, conditions=Excerpt.of(each.conditions, np.arange(len(each.conditions))))
+            for each in datasets
+        )
+        return replace(problem, data=Campaign(tuple(whole)))
+
+    def _marginal_moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments, (mean, spread) = [], self.problem.marginals(self.theta(values))
         for error in self.errors:
             own, block = self.columns(values, error.unknowns), error.block
