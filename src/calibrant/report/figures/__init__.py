@@ -1,0 +1,1 @@
+"""Each function here takes the report's material and lays out one plot."""
