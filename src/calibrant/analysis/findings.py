@@ -11,6 +11,8 @@ from calibrant.parameters import Parameters
 from calibrant.runs import Failure, Run
 from calibrant.samplers.policy import RHAT_LIMIT, Goal, Posterior
 
+UNREACHABLE = 8.0  # prior sds: a sampler may probe out here, and a failure costs no probability
+
 
 def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Iterator[Finding]:
     if not posterior.mixed:
@@ -48,6 +50,9 @@ def failed_runs(
     reason, _ = Counter(failure.reason for _, failure in known).most_common(1)[0]
     run, failure = next(pair for pair in known if pair[1].reason == reason)
     tried = np.array([[each.parameters[name] for name in given.names] for each, _ in known])
+    with np.errstate(all="ignore"):
+        if not np.all(np.abs(given.to_normal(tried)) < UNREACHABLE, axis=1).any():
+            return
     point = ", ".join(f"{name} = {run.parameters[name]:.4g}" for name in given.names)
     yield Finding(
         "failed_runs",
