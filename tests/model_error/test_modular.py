@@ -4,6 +4,7 @@ from scipy import stats
 from studies import codes, line_study
 
 from calibrant import InputError, calibrate
+from calibrant.emulators import emulator
 
 
 def slope_study(nominal, noise=0.05, **tables):
@@ -52,6 +53,13 @@ def test_held_out_tests_are_removed_before_the_split():
     tests = calibrate(slope_study(1, validation={"holdout": 0.2})).summary["tests"]
     assert [len(tests[role]) for role in ("calibration", "discrepancy", "holdout")] == [8, 24, 8]
     assert sorted(np.concatenate(list(tests.values()))) == list(range(1, 41))
+
+
+def test_an_emulators_errors_are_correlated_however_many_rows_calibrate(monkeypatch, tmp_path):
+    monkeypatch.setattr(emulator, "MOST_CORRELATED_ROWS", 5)
+    study = slope_study(1, emulator={"runs": 30, "design": "lhs"}, sampler={"ess": 100})
+    (prediction,) = calibrate(study, store=tmp_path).treatment.fitted.respond(np.array([[1.0]]))
+    assert np.triu(prediction.covariance[0], 1).any()
 
 
 def test_it_needs_nominal_values():

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.data.conditions import Column, Label
+from calibrant.data.conditions import Column, Excerpt, Label
 from calibrant.data.dataset import Dataset, Series
 from calibrant.numerics.arrays import Floats, Indices, end_to_end
 
@@ -83,6 +83,14 @@ class Campaign:
             dataset.only(np.flatnonzero(kept[own]))
             for dataset, own in zip(self.datasets, self.tests, strict=True)
             if kept[own].any()
+        )
+        return replace(self, datasets=tuple(datasets))
+
+    def with_full_covariance(self) -> Self:
+        """The same, marked so that an emulator gives its covariance however many rows it has."""
+        datasets = (
+            replace(each, conditions=Excerpt.of(each.conditions, np.arange(len(each.conditions))))
+            for each in self.datasets
         )
         return replace(self, datasets=tuple(datasets))
 

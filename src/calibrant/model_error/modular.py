@@ -104,7 +104,8 @@ class Modular(Treatment):
 
     @cached_property
     def fitted(self) -> Problem:
-        return self.problem.only(self.calibration)
+        data = self.problem.data.only(self.calibration)
+        return replace(self.problem, data=data.with_full_covariance())
 
     @cached_property
     def biases(self) -> dict[str, Bias]:

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calibrant.data.campaign import Campaign
-from calibrant.data.conditions import Excerpt
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import Places, prepare_covariance
 from calibrant.model_error.problem import Problem
@@ -81,11 +79,7 @@ class Sparse(Treatment):
         problem, datasets = self.problem, self.problem.data.datasets
         if max(map(len, [*problem.blocks, *(x.conditions for x in datasets)])) > MOST_EXACT_CELLS:
             return None
-        whole = (
-            replace(each, conditions=Excerpt.of(each.conditions, np.arange(len(each.conditions))))
-            for each in datasets
-        )
-        return replace(problem, data=Campaign(tuple(whole)))
+        return replace(problem, data=problem.data.with_full_covariance())
 
     def _marginal_moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments, (mean, spread) = [], self.problem.marginals(self.theta(values))
