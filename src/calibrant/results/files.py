@@ -22,7 +22,7 @@ from calibrant.simulators.table import runs_as_columns
 from calibrant.study import Study
 from calibrant.study.measurements import used_columns
 
-type Contents = tuple[Study, dict[str, Any], Fit, Mapping[str, Floats], Scored]
+type Contents = tuple[Study, dict[str, Any], Fit, Mapping[str, Floats], Scored, Mapping[str, Any]]
 
 _ALWAYS = (MANIFEST, "summary.json", "samples.csv", "posterior.nc", "fit.npz")
 
@@ -38,6 +38,7 @@ def write_results(
     fit: Fit,
     draws: Mapping[str, Floats],
     scored: Scored,
+    exhibits: Mapping[str, Any],
 ) -> None:
     # The tables are for the user, who may edit them. All that loading needs is in the archive.
     tables = {"samples.csv": draws} | ({"validation.csv": scored} if scored else {})
@@ -58,6 +59,7 @@ def write_results(
         },
         "samples": draws,
         "validation": scored,
+        "exhibits": exhibits,
     }
     names = list(dict.fromkeys([*_ALWAYS, *tables]))
     manifest = {
@@ -143,7 +145,7 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
         identities,
     )
     summary = json.loads((folder / "summary.json").read_bytes())
-    return study, summary, fit, archive["samples"], archive["validation"]
+    return study, summary, fit, archive["samples"], archive["validation"], archive["exhibits"]
 
 
 def _restore_covariances(stored: dict[str, Any], covariances: list[Any]) -> None:

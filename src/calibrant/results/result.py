@@ -22,6 +22,7 @@ from calibrant.results.files import read_results, write_results
 from calibrant.results.fit import Fit
 from calibrant.results.identity import recover
 from calibrant.results.prediction import Predictions, predict
+from calibrant.results.report import material, try_report
 from calibrant.simulators.direct import DirectPredictor
 from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
@@ -40,11 +41,17 @@ class Result:
     fit: Fit
     draws: Mapping[str, Floats]  # `samples`, without pandas
     scored: Scored  # `validation`, without pandas
+    exhibits: Mapping[str, Any]  # what the report needs of the simulator
 
     def __repr__(self) -> str:
         figures = self.summary["parameters"].items()
         listed = ", ".join(f"{name} = {x['mean']:.4g} ± {x['sd']:.2g}" for name, x in figures)
         return f"<Result: {listed}{'' if self.summary['converged'] else '; not converged'}>"
+
+    def _repr_html_(self) -> str:
+        from calibrant.report.page import brief
+
+        return brief(material(self))
 
     @property
     def samples(self) -> DataFrame:
@@ -90,9 +97,13 @@ class Result:
         values = self.fit.peak[None] if at_map else self.fit.values
         return predict(self.treatment, values, source, table, noise)
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], *, report: bool = True) -> None:
         """Replaces any earlier results in the folder, and leaves its other files alone."""
-        write_results(Path(folder), self.study, self.summary, self.fit, self.draws, self.scored)
+        write_results(
+            Path(folder), self.study, self.summary, self.fit, self.draws, self.scored, self.exhibits
+        )
+        if report:
+            try_report(self, Path(folder))
 
     @cached_property
     def treatment(self) -> Treatment:

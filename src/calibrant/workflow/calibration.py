@@ -16,6 +16,7 @@ from calibrant.results.identity import identify
 from calibrant.samplers.policy import Goal, Posterior, sample
 from calibrant.study import Study
 from calibrant.workflow.diagnosis import diagnose
+from calibrant.workflow.exhibits import exhibits
 from calibrant.workflow.failures import failure_findings
 from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.running import StoreFolder
@@ -45,6 +46,7 @@ def infer(setup: Setup) -> Result:
     progress.start("Summing up")
     fit = _fit(setup, treatment, posterior, values)
     diagnosed, figures = diagnose(study, treatment, posterior, scored)
+    shown = exhibits(setup, treatment, values)
     found = [
         *findings.unconverged(posterior, treatment.names, goal),
         *treatment.findings(values, study.rng("self-test")),
@@ -53,7 +55,8 @@ def infer(setup: Setup) -> Result:
     ]
     summary = summarise(study, treatment, posterior, fit, setup.supplies, scored, found)
     summary |= plain(figures)
-    return Result(study, summary, fit, treatment.handover(values, study.rng("handover")), scored)
+    draws = treatment.handover(values, study.rng("handover"))
+    return Result(study, summary, fit, draws, scored, shown)
 
 
 def _goal(study: Study, treatment: Treatment) -> Goal:

@@ -12,22 +12,28 @@ NOT_CONVERGED = 3
 
 
 @app.command()
-def run(study_file: StudyFile, out: Out = None) -> None:
+def run(
+    study_file: StudyFile,
+    out: Out = None,
+    report: Annotated[bool, typer.Option(help="Write report.html too.")] = True,
+) -> None:
     """Calibrate, validate and save the results."""
     from calibrant.cli.display import show_summary
     from calibrant.cli.progress import terminal_progress
     from calibrant.results.files import possible_files
     from calibrant.results.folder import check_replaceable
+    from calibrant.results.report import REPORT
     from calibrant.study import Study
     from calibrant.workflow import calibrate
     from calibrant.workflow.running import store_beside
 
     study = Study.from_file(study_file)
     folder = out or study_file.parent / "results"
-    check_replaceable(folder, possible_files(study))
+    check_replaceable(folder, possible_files(study) + [REPORT] * report)
     with terminal_progress() as progress:
         result = calibrate(study, store=store_beside(folder), progress=progress)
-        result.save(folder)
+        progress.start("Saving the results")
+        result.save(folder, report=report)
     show_summary(result.summary, folder)
     if not result.summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)

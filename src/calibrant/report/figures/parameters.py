@@ -44,7 +44,7 @@ def posterior(material: Material) -> Plot:
     )
     if kind in _WITH_ERROR:
         legend.append(Key(_WITH_ERROR[kind], ORANGE, "line"))
-        reading += " Blue is then the centre alone: the next code should use orange."
+        reading += " Where there is an orange curve, blue is only its centre: use the orange."
     legend.append(Key("nominal value", INK, "dashes"))
     note = some_of(len(panels), len(material.parameters), "parameters")
     return Plot("Prior against posterior", reading, panels, legend, note)

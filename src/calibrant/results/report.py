@@ -1,0 +1,50 @@
+"""`report.html`, which joins results that are already safe in their folder."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from calibrant.results.addition import add_file
+from calibrant.results.folder import check_replaceable
+
+if TYPE_CHECKING:
+    from calibrant.report.material import Material
+    from calibrant.results.result import Result
+
+REPORT = "report.html"
+
+
+def material(result: Result) -> Material:
+    from calibrant.report.material import Material
+
+    fit = result.fit
+    return Material(
+        result.study,
+        result.summary,
+        dict(zip(fit.names, np.moveaxis(fit.chains, -1, 0), strict=True)),
+        fit.log_posterior,
+        result.draws,
+        result.scored,
+        result.exhibits,
+    )
+
+
+def write_report(result: Result, folder: Path) -> None:
+    """`folder` holds this result."""
+    from calibrant.report.page import page
+
+    check_replaceable(folder, [REPORT])
+    add_file(folder, REPORT, page(material(result)))
+
+
+def try_report(result: Result, folder: Path) -> None:
+    """Any fault is a warning, since the results are saved and the caller should carry on."""
+    from calibrant.report.page import ReportWarning
+
+    try:
+        write_report(result, folder)
+    except Exception as error:
+        message = f"The results are saved, but without a report ({error}). Try `calibrant report`."
+        warnings.warn(message, ReportWarning, stacklevel=3)
