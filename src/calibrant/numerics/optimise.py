@@ -96,7 +96,7 @@ def climb(
 def _linearise(
     misfit: Callable[[Floats], Misfit], points: Floats, here: Misfit
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The Jacobian, the log density's slope, and the axes and roots of its Gauss-Newton curvature."""
+    """The Jacobian, the slope, and the axes and roots of the Gauss-Newton curvature."""
     count, size = points.shape
     nudged = misfit((points[:, None] + STEP * np.eye(size)).reshape(-1, size))
     jacobian = (nudged.residuals.reshape(count, size, -1) - here.residuals[:, None]) / STEP

@@ -39,11 +39,13 @@ class Mover:
         self._odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([1.0, 0, 0, 0, 0])
         self._offers: deque[tuple[Offer, Floats]] = deque(maxlen=REMEMBERED_MOVES)
         self._turn = 0
+        self._bent: Proposal | None = None  # takes every other move, even if it fits less well
         self.scouted: deque[Floats] = deque(maxlen=5)  # points that every fit must cover
 
     def propose(self, points: Floats, rng: Generator) -> Offer:
         self._turn += 1
-        proposal = self.proposal if self._turn % RESERVE_TURN else self.reserve
+        proposal = self.proposal if self._turn % 2 else self._bent or self.proposal
+        proposal = proposal if self._turn % RESERVE_TURN else self.reserve
         kinds = np.searchsorted(np.cumsum(self._odds[:-1]), rng.random(len(points)))
         moved = points.copy()
         moved[:, self.block], fall = proposal.move(points, STRIDES[kinds], rng)
@@ -121,7 +123,7 @@ class Mover:
         # A point where a walker stuck says no more of the ridge's course than any other.
         even = np.minimum(weights, 3 * np.median(weights))
         transport = fit_transport(seen, even / even.sum(), worth, size)
-        self.curved = len(self.plain) > 1
+        self.curved, self._bent = len(self.plain) > 1, None
         if not transport.shears:
             return
         straight, log_volume = transport.straighten(seen)
@@ -129,8 +131,9 @@ class Mover:
         mixture = refit(enclosing(straight, weights), straight, weights, worth, 8, rng)
         cost = weights @ log_volume
         cost += (transport.terms - size * len(transport.shears)) / worth - BENT_ALLOWANCE
+        self._bent, self.curved = Proposal(self.block, mixture.guarded(), transport), True
         if merit(mixture, straight, weights, worth) - cost > merit(self.plain, own, weights, worth):
-            self.proposal, self.curved = Proposal(self.block, mixture.guarded(), transport), True
+            self.proposal = self._bent
 
 
 def _rarity(points: Floats, weights: Floats, worth: float) -> Floats:

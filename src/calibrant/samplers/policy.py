@@ -96,6 +96,8 @@ def sample(
             start = widened(target, start)
         progress.start("Sampling", goal.ess)
         walkers = Walkers(target, np.resize(start.points, (count, target.size)), start.proposals)
+        if start.outskirts is not None and walkers.movers[0].curved:
+            walkers.movers[0].scouted.append(np.unique(start.outskirts, axis=0))
         stretch = _walk(walkers, goal, rng, progress)
         confirmed = start.restarts is None or _confirmed(target, stretch, start.restarts)
     chains, log_posterior = stretch.chains()

@@ -22,6 +22,7 @@ MOST_RESTART_ROUNDS = 12
 AGREEING = 3  # restarts that must reach the highest peak before the search may end
 NEGLIGIBLE = 12.0  # a peak with less mass than the greatest by this many nats is left out
 MOST_PEAKS = 32
+OUTSKIRTS = 96  # points
 WIDEST_ANNEALED = 20  # importance sampling from the prior stalls in more dimensions
 
 
@@ -33,13 +34,15 @@ class Region:
     proposals: tuple[Mixture, ...]  # for the shared coordinates, then each term that has any
     # Where each independent restart ended, in the shared coordinates; None if there were none.
     restarts: Floats | None = None
+    # Draws with the likelihood weakened, which show broad, low regions that hold a little mass.
+    outskirts: Floats | None = None
 
 
 def search(target: Target, count: int, rng: Generator, hint: Floats | None = None) -> Region:
     """`hint` is a point of the shared coordinates that is worth a restart of its own."""
     if target.size == target.shared:
         pool, restarts = _explore(target, rng, hint)
-        return Region(pool.pick(count), (pool.proposal,), restarts)
+        return Region(pool.pick(count), (pool.proposal,), restarts, _outskirts(pool))
     # Block by block: fit the terms at a first answer, then search anew with the terms fitted.
     point = np.zeros(target.size)
     point[: target.shared] = highest_peak(target.shared_given(point), rng, hint)
@@ -51,7 +54,8 @@ def search(target: Target, count: int, rng: Generator, hint: Floats | None = Non
     shared, restarts = _explore(target.shared_given(point), rng, point[: target.shared])
     pools.insert(0, shared)
     points = np.hstack([pool.pick(count) for pool in pools])
-    return Region(points, tuple(pool.proposal for pool in pools), restarts)
+    outskirts = np.hstack([_outskirts(shared), np.tile(point[target.shared :], (OUTSKIRTS, 1))])
+    return Region(points, tuple(pool.proposal for pool in pools), restarts, outskirts)
 
 
 def widened(target: Target, region: Region) -> Region:
@@ -69,6 +73,10 @@ def highest_peak(target: Target, rng: Generator, hint: Floats | None = None) -> 
     peaks = climb(target.posterior_misfit, starts if hint is None else np.vstack([hint, starts]))
     best: Floats = peaks.points[np.argmax(peaks.heights)]
     return best
+
+
+def _outskirts(pool: Pool) -> Floats:
+    return pool.pick(OUTSKIRTS, power=0.45)
 
 
 def _fit_term(target: Target, rng: Generator) -> Pool:
