@@ -37,6 +37,10 @@ class SimulatorError(CalibrantError):
     """The simulator failed so often that there is nothing to calibrate."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """A prediction was asked for outside the tested inputs."""
+
+
 @contextmanager
 def located(file: str | PathLike[str] | None, place: str | None = None) -> Iterator[None]:
     """Gives an input error from deeper down the file and place that it could not know."""

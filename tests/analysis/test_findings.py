@@ -5,8 +5,7 @@ import pytest
 from decay_study import decay, findings
 from studies import codes, command, line, line_data, line_study, write_line_study
 
-from calibrant import calibrate
-from calibrant.analysis.extrapolation import ExtrapolationWarning
+from calibrant import ExtrapolationWarning, calibrate
 
 WIDE = {"a": {"normal": [0, 3], "nominal": 1}, "b": {"normal": [0, 3], "nominal": -0.5}}
 BRIEF = {"ess": 400, "max_draws": 40_000}

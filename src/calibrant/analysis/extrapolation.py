@@ -16,10 +16,6 @@ from calibrant.numerics.arrays import Indices, Mask
 PREDICTION_MARGIN, HOLDOUT_MARGIN = 0.05, 0.15
 
 
-class ExtrapolationWarning(UserWarning):
-    """A prediction was asked for outside the tested inputs."""
-
-
 class Outside(NamedTuple):
     rows: Mask
     reasons: dict[str, str]  # by input

@@ -8,10 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calibrant.analysis.extrapolation import ExtrapolationWarning
 from calibrant.analysis.validation import Scored
 from calibrant.emulators import restore
-from calibrant.errors import InputError, suggest
+from calibrant.errors import ExtrapolationWarning, InputError, suggest
 from calibrant.execution import Runner
 from calibrant.execution.predictor import RunPredictor
 from calibrant.model_error.problem import Problem
