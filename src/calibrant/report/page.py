@@ -1,7 +1,6 @@
 """The page, and the short form of it that a notebook shows."""
 
 import re
-import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -15,8 +14,9 @@ from calibrant.report.plot import Plot
 from calibrant.report.tables import Table
 
 
-class ReportWarning(UserWarning):
-    """The report, or a part of it, could not be made. The results are unharmed."""
+class Page(NamedTuple):
+    text: str
+    faults: list[str]  # a sentence for each figure that could not be drawn
 
 
 class Section(NamedTuple):
@@ -26,8 +26,8 @@ class Section(NamedTuple):
     table: Table | None
 
 
-def page(material: Material) -> str:
-    """A figure that fails leaves a note in its place, and a `ReportWarning`."""
+def page(material: Material) -> Page:
+    """A figure that fails leaves a note in its place."""
     from calibrant.report.drawing import styled
     from calibrant.report.figures import chains, checks, experiments, parameters, predictions
 
@@ -51,7 +51,7 @@ def page(material: Material) -> str:
             try:
                 sections.append(_section(material, plot, table))
             except Exception as error:  # the other figures are still worth having
-                faults.append((plot.__name__, error))
+                faults.append((plot.__name__, f"{type(error).__name__}: {error}"))
     text = (
         _templates()
         .get_template("page.html")
@@ -63,9 +63,7 @@ def page(material: Material) -> str:
             study=material.exhibits.get("provenance", {}).get("study"),
         )
     )
-    for name, fault in faults:
-        warnings.warn(f"The report lacks its figure of {name}: {fault!r}", ReportWarning, 2)
-    return text
+    return Page(text, [f"The report lacks its figure of {name}: {why}" for name, why in faults])
 
 
 def brief(material: Material) -> str:
@@ -99,6 +97,11 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _unbroken(text: str) -> Markup:
+    """Escaped, with no line break at the hyphen of an exponent."""
+    return Markup(re.sub(r"-?[\d.]+e-\d+", r'<span class="whole">\g<0></span>', str(escape(text))))
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
@@ -108,5 +111,5 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["with_code"] = _with_code
+    environment.filters |= {"with_code": _with_code, "unbroken": _unbroken}
     return environment

@@ -110,7 +110,7 @@ def emulator(material: Material) -> Table:
 def sampler(material: Material) -> Table:
     figures = material.summary["parameters"].items()
     rows = [
-        [name, short(x["ess"], ",.0f"), short(x["rhat"], ".3f")]
+        [name, short(x["ess"], ",.0f"), short(x["rhat"], ".4f")]
         for name, x in sorted(figures, key=lambda pair: -(pair[1]["rhat"] or 1))
     ]
     chains, draws = material.log_posterior.shape

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 REPORT = "report.html"
 
 
+class ReportWarning(UserWarning):
+    """The report, or a part of it, could not be made. The results are unharmed."""
+
+
 def material(result: Result) -> Material:
     from calibrant.report.material import Material
 
@@ -31,20 +35,21 @@ def material(result: Result) -> Material:
     )
 
 
-def write_report(result: Result, folder: Path) -> None:
-    """`folder` holds this result."""
+def write_report(result: Result, folder: Path) -> list[str]:
+    """`folder` holds this result. Returns a sentence for each figure that failed."""
     from calibrant.report.page import page
 
     check_replaceable(folder, [REPORT])
-    add_file(folder, REPORT, page(material(result)))
+    text, faults = page(material(result))
+    add_file(folder, REPORT, text)
+    return faults
 
 
 def try_report(result: Result, folder: Path) -> None:
     """Any fault is a warning, since the results are saved and the caller should carry on."""
-    from calibrant.report.page import ReportWarning
-
     try:
-        write_report(result, folder)
+        faults = write_report(result, folder)
     except Exception as error:
-        message = f"The results are saved, but without a report ({error}). Try `calibrant report`."
-        warnings.warn(message, ReportWarning, stacklevel=3)
+        faults = [f"The results are saved, but without a report. {type(error).__name__}: {error}"]
+    for fault in faults:
+        warnings.warn(fault, ReportWarning, stacklevel=3)

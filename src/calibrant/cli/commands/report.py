@@ -11,5 +11,5 @@ def report(folder: Results) -> None:
     from calibrant.results import load
     from calibrant.results.report import REPORT, write_report
 
-    write_report(load(folder), folder)
+    sys.stderr.writelines(f"{fault}\n" for fault in write_report(load(folder), folder))
     sys.stderr.write(f"The report is {folder / REPORT}\n")

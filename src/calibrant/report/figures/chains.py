@@ -4,11 +4,13 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.special import ndtr
 
 from calibrant.analysis.fitted import correlation_of
 from calibrant.analysis.forecast import spaced
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Discrete, Parameter
+from calibrant.parameters.copula import rank_scores
 from calibrant.report.axes import dots, in_logs, label
 from calibrant.report.material import Material
 from calibrant.report.plot import BLUE, GREEN, ORANGE, PURPLE, Panel, Plot
@@ -23,9 +25,7 @@ def pairs(material: Material) -> Plot:
     everyone = material.parameters.calibrated
     draws = np.column_stack([material.chains[each.name].ravel() for each in everyone])
     draws = draws[spaced(len(draws), 4 * PAIR_DRAWS)]
-    ranks = draws.copy()
-    for column in ranks.T:
-        column[:] = np.searchsorted(np.sort(column), column)
+    ranks = ndtr(np.column_stack([rank_scores(column) for column in draws.T]))
     straight = correlation_of(ranks)
     # A curved ridge can have no correlation at all, but shows against distance from the middle.
     folded = np.hstack([ranks, np.abs(ranks - ranks.mean(axis=0))])

@@ -38,7 +38,7 @@ from calibrant.report.plot import (
 from calibrant.report.wording import short, some_of
 
 MOST_ERRORS = 500
-MOST_SDS = 6.0  # larger errors are drawn at the edge
+MOST_SDS = 6.0
 SOURCES = {
     "posterior": Key("posterior", BLUE, "area"),
     "model_error": Key("model error", ORANGE, "area"),
@@ -53,9 +53,10 @@ def coverage(material: Material) -> Plot:
     if scored:
         below = scored["probability_below"]
         by_output = [below[scored["output"] == name] for name in outputs]
+        cut = f"larger ones are drawn at {MOST_SDS:g}" * bool(np.any(abs(ndtri(below)) > MOST_SDS))
         panels = [
             Panel("Coverage at every level", partial(_reliability, below, by_output)),
-            Panel("Errors, test by test", partial(_errors, scored["test"], below)),
+            Panel("Errors, test by test", partial(_errors, scored["test"], below), cut),
         ]
         if len(outputs) > 1:
             height = rows_height(len(outputs))
