@@ -71,7 +71,7 @@ class Posterior:
         if not self.proposals:
             return Evidence(np.nan, np.nan)
         worth = float(np.clip(np.nanmin(self.ess, initial=np.inf), 1, self.log_posterior.size))
-        proposals = self.fitted or (Proposal(slice(0, target.size), *self.proposals),)
+        proposals = self.fitted or (Proposal(slice(0, target.size), self.proposals[0]),)
         with np.errstate(all="ignore"):
             return bridge(target, proposals, self.draws, self.log_posterior.ravel(), worth, rng)
 
