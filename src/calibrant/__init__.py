@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from calibrant.study import Study as Study
     from calibrant.workflow import calibrate as calibrate
     from calibrant.workflow.comparison import compare as compare
-    from calibrant.workflow.comparison_result import load_comparison as load_comparison
+    from calibrant.workflow.comparison import load_comparison as load_comparison
     from calibrant.workflow.embedding import rank_embeddings as rank_embeddings
     from calibrant.workflow.screening import screen as screen
     from calibrant.workflow.sensitivity import share_sensitivity as share_sensitivity
@@ -32,7 +32,7 @@ _HOMES = {
     "Result": "results",
     "load": "results",
     "compare": "workflow.comparison",
-    "load_comparison": "workflow.comparison_result",
+    "load_comparison": "workflow.comparison",
     "rank_embeddings": "workflow.embedding",
     "screen": "workflow.screening",
     "share_sensitivity": "workflow.sensitivity",

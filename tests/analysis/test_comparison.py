@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from calibrant.analysis.comparison import Scores, Total, stacking_weights
-from calibrant.analysis.comparison_average import mixture
-from calibrant.analysis.comparison_verdict import Candidate, Ranking, advise
+from calibrant.analysis.comparison.average import mixture
+from calibrant.analysis.comparison.scores import Scores, Total, stacking_weights
+from calibrant.analysis.comparison.verdict import Candidate, Ranking, advise
 
 JITTER = np.resize([1.0, -1.0], 20)
 

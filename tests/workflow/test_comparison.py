@@ -13,8 +13,8 @@ from calibrant import InputError, calibrate, load
 from calibrant.cli import app
 from calibrant.model_error import METHODS
 from calibrant.workflow.comparison import compare
-from calibrant.workflow.comparison_entries import rivals, treatments
-from calibrant.workflow.comparison_result import load_comparison
+from calibrant.workflow.comparison.entries import rivals, treatments
+from calibrant.workflow.comparison.result import load_comparison
 
 QUICK = {"sampler": {"ess": 200}, "emulator": "none"}
 NOMINAL = {name: {"normal": [0, 1], "nominal": 0} for name in "ab"}

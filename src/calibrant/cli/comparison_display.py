@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from calibrant.cli.display import _short, _table, _to_precision
+from calibrant.cli.display import plain_table
+from calibrant.report.wording import short, to_precision
 
 LOG_WIDTH = 110
 COLUMN_WIDTH = 18  # of a mean with its sd
@@ -26,8 +27,8 @@ def show_comparison(summary: dict[str, Any], folder: Path) -> None:
     console.print(_scores(summary), "")
     if summary["compared"] == "simulators":
         keys = ("stacking_weight", "evidence_weight")
-        weights = ((name, *(_short(row[key], ".1%") for key in keys)) for name, row in rows.items())
-        console.print(_table(("Weights", "stacking", "evidence"), weights), "")
+        weights = ((name, *(short(row[key], ".1%") for key in keys)) for name, row in rows.items())
+        console.print(plain_table(("Weights", "stacking", "evidence"), weights), "")
     for names in batched(rows, max(console.width // COLUMN_WIDTH - 1, 1), strict=False):
         console.print(_parameters(summary["parameters"], names), "")
     for title, message in _messages(summary):
@@ -44,23 +45,23 @@ def _scores(summary: dict[str, Any]) -> Table:
             row["verdict"],
             _with_error(row["score"], row["score_se"]),
             _with_error(row["behind"] or None, row["behind_se"]),
-            _short(row["coverage"], ".0%"),
+            short(row["coverage"], ".0%"),
             _with_error(row["log_evidence"], row["log_evidence_error"]),
         )
         for name, row in summary["candidates"].items()
     )
     title = "Treatment" if summary["compared"] == "treatments" else "Simulator"
-    return _table((title, "", "score", "behind", "in 95%", "log evidence"), rows)
+    return plain_table((title, "", "score", "behind", "in 95%", "log evidence"), rows)
 
 
 def _parameters(parameters: dict[str, Any], names: tuple[str, ...]) -> Table:
     def cell(figures: dict[str, float] | None) -> str:
         if figures is None:
             return "-"
-        return " ± ".join(_to_precision(figures[key], figures["sd"]) for key in ("mean", "sd"))
+        return " ± ".join(to_precision(figures[key], figures["sd"]) for key in ("mean", "sd"))
 
     rows = ((name, *(cell(own.get(each)) for each in names)) for name, own in parameters.items())
-    return _table(("Mean ± sd", *names), rows)
+    return plain_table(("Mean ± sd", *names), rows)
 
 
 def _messages(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich import progress as bars
 from rich.console import Console
@@ -50,14 +50,16 @@ class Bar(Progress):
 
 @contextmanager
 def terminal_progress() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield Lines()
-        return
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TimeElapsedColumn(),
-        bars.TextColumn("{task.fields[detail]}", markup=False),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        yield Bar(display)
+    """Meanwhile, whatever a simulator prints stays out of the table on standard output."""
+    with redirect_stdout(sys.stderr):
+        if not sys.stderr.isatty():
+            yield Lines()
+            return
+        columns = (
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.fields[detail]}", markup=False),
+        )
+        with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+            yield Bar(display)

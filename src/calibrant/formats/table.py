@@ -111,13 +111,13 @@ class Table:
             raise self.error(row, name, problem, "Enter a number, or remove the row.")
         return values
 
-    def texts(self, name: str) -> list[str]:
+    def texts(self, name: str, *, blanks: bool = False) -> list[str]:
         cells = self._cells(name)
         if isinstance(cells, np.ndarray):
             texts = [spell(value) for value in cells.tolist()]
         else:
             texts = [cell.strip() for cell in cells]
-        if "" in texts:
+        if "" in texts and not blanks:
             raise self.error(texts.index(""), name, "The cell is empty.", "Fill in every row.")
         return texts if self._separator is None else list(map(unguard_formula, texts))
 

@@ -122,7 +122,7 @@ class Discrepancy:
         squares = np.vecdot(mine, mine)[:, None] + np.vecdot(theirs, theirs) - 2 * mine @ theirs.T
         smooth = in_chunks(matern, np.maximum(squares, 0), CACHED_NUMBERS // max(len(theirs), 1))
         pairs = (own.output[:, None], places.output) if len(self.scales) > 1 else (0, 0)
-        of_smooth, of_shapes, of_test = (x[0][pairs] for x in self._among_outputs(setting[None]))
+        of_smooth, of_shapes, of_test = (x[0][pairs] for x in self.sizes(setting[None]))
         kernel: Floats = of_smooth * smooth + of_shapes * (own.shapes @ places.shapes.T)
         if self.has_test_error:
             same = first, second = np.nonzero(own.test[:, None] == places.test)
@@ -133,7 +133,7 @@ class Discrepancy:
 
     def variance(self, setting: Floats, places: Places) -> Floats:
         smooth, shapes, own = (
-            each[0].diagonal()[places.output] for each in self._among_outputs(setting[None])
+            each[0].diagonal()[places.output] for each in self.sizes(setting[None])
         )
         total: Floats = smooth + shapes * np.vecdot(places.shapes, places.shapes) + own
         return total
@@ -145,9 +145,9 @@ class Discrepancy:
 
     def shape_covariance(self, settings: Floats) -> Floats:
         """Of the coefficients of `shape_basis`."""
-        return np.kron(self._among_outputs(settings)[1], np.eye(self.places.shapes.shape[1]))
+        return np.kron(self.sizes(settings)[1], np.eye(self.places.shapes.shape[1]))
 
-    def _among_outputs(self, settings: Array) -> tuple[Array, Array, Array]:
+    def sizes(self, settings: Array) -> tuple[Array, Array, Array]:
         """[batch, outputs, outputs] for the smooth part, the shapes and a test's own error."""
         count, start = len(self.scales), len(self.scales) + len(self.features.names)
         shared = settings[:, :count]
@@ -177,9 +177,7 @@ class Discrepancy:
 
     def _covariance(self, settings: Array) -> Array:
         xp, pairs = namespace(settings), self._pairs
-        of_smooth, of_shapes, of_test = (
-            x[:, *pairs.outputs] for x in self._among_outputs(settings)
-        )
+        of_smooth, of_shapes, of_test = (x[:, *pairs.outputs] for x in self.sizes(settings))
         smooth = matern(self._weights(settings) @ pairs.gaps)
         if len(self.scales) == 1:
             values = of_smooth * (smooth + pairs.products)

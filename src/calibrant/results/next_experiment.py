@@ -15,7 +15,7 @@ from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices, chunks
 from calibrant.numerics.gaussian import add_diagonal, inverse_roots
-from calibrant.results.prediction import _require_finite
+from calibrant.results.prediction import require_finite
 from calibrant.results.queries import NewTests, beside
 from calibrant.results.result import Result
 from calibrant.study.measurements import noise_column
@@ -63,7 +63,7 @@ def _gains(result: Result, new: NewTests, values: Floats, rows: Indices) -> Iter
     for name, series in data.series.items():
         if form := source.section.outputs[series.output.name].noise:
             own = means[:, data.cells[name]]
-            _require_finite(own + outputs[:, data.cells[name]], series, new.table, rows)
+            require_finite(own + outputs[:, data.cells[name]], series, new.table, rows)
             listed = noise_column(new.table, form, np.isin(np.arange(len(new.table)), rows))
             sd = form.modelled_sd(series.output, series.output.natural(own), listed)
             sd = np.where(np.isnan(sd), treatment.noise_level(values, name), sd)

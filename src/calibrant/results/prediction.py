@@ -14,7 +14,7 @@ from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
 from calibrant.errors import SimulatorError, suggest
 from calibrant.finding import Finding
-from calibrant.formats.cells import fold, spell, unguard_formula
+from calibrant.formats.cells import fold
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.hierarchical.treatment import Hierarchical
@@ -47,7 +47,7 @@ def predict(
 ) -> Predictions:
     """One row for each row of the table and each output."""
     groups = _groups(treatment, source, table)
-    conditions, outputs = _conditions(source, table, groups), source.dataset.outputs
+    conditions, outputs = new_conditions(source, table, groups), source.dataset.outputs
     forms = [source.section.outputs[output.name].noise if noise else None for output in outputs]
     everywhere = np.ones(len(table), dtype=bool)
     listed = [noise_column(table, form, everywhere) if form else None for form in forms]
@@ -62,7 +62,7 @@ def predict(
         predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
         for j, (name, series) in enumerate(data.series.items()):
             mean, model_error, emulator = (each[:, data.cells[name]] for each in predictive)
-            _require_finite(mean, series, table, rows)
+            require_finite(mean, series, table, rows)
             sd = np.zeros_like(mean)
             if form := forms[j]:
                 column = None if (whole := listed[j]) is None else whole[rows]
@@ -76,7 +76,7 @@ def predict(
     shown = dict(conditions.columns)
     for tag in groups:
         if (heading := tag or source.section.data.test) and table.has(heading):
-            shown.setdefault(heading, np.array(_cells(table, heading)))
+            shown.setdefault(heading, np.array(table.texts(heading, blanks=True)))
     clashing = {name: f"{name}.input" for name in shown if name in ("output", *FIGURES)}
     inputs = {clashing.get(k, k): np.repeat(v, len(outputs)) for k, v in shown.items()}
     named = dict(zip(FIGURES, figures.reshape(len(FIGURES), -1), strict=True))
@@ -104,7 +104,7 @@ def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Col
     column = tag or source.section.data.test
     if not (column and table.has(column)):
         return {tag: np.full(len(table), "")}
-    given = np.array(_cells(table, column))
+    given = np.array(table.texts(column, blanks=True))
     # The source also has the groups that were held out: no slip, though they are new to the fit.
     known = dict.fromkeys([*treatment.groups.names, *group_names(Campaign((dataset,)), tag)])
     spelt, names = {spelling(name): name for name in known}, {"": ""}
@@ -119,14 +119,7 @@ def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Col
     return {tag: np.array([names[text] for text in given.tolist()])}
 
 
-def _cells(table: Table, column: str) -> list[str]:
-    """`Table.texts`, with empty cells allowed."""
-    cells = table._cells(column)
-    texts = map(spell, cells.tolist()) if isinstance(cells, np.ndarray) else map(str.strip, cells)
-    return list(map(unguard_formula, texts))
-
-
-def _conditions(source: Source, table: Table, groups: dict[str, Column]) -> Conditions:
+def new_conditions(source: Source, table: Table, groups: dict[str, Column]) -> Conditions:
     inputs = {}
     for name, known in source.dataset.conditions.inputs.items():
         inputs[name] = _levels(table, name, known) if is_category(known) else table.numbers(name)
@@ -156,7 +149,7 @@ def _whole_tests(conditions: Conditions, size: int) -> Iterator[Indices]:
     yield from (rows for rows in np.split(order, cuts) if len(rows))
 
 
-def _require_finite(mean: Floats, series: Series, table: Table, rows: Indices) -> None:
+def require_finite(mean: Floats, series: Series, table: Table, rows: Indices) -> None:
     failed = ~np.isfinite(mean)
     if failed.any():
         cell = int(failed.any(axis=0).argmax())

@@ -15,7 +15,7 @@ from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Indices, Mask
-from calibrant.results.prediction import _conditions
+from calibrant.results.prediction import new_conditions
 from calibrant.results.result import Result
 from calibrant.study import Source, Study
 from calibrant.study.data import as_table
@@ -29,11 +29,11 @@ class NewTests:
 
     @classmethod
     def read(cls, result: Result, inputs: Any, dataset: str | None) -> Self:
-        source = result._source(dataset)
+        source = result.study.source(dataset)
         table = as_table(inputs, Path(), list(source.dataset.conditions.columns), "the inputs")
         if not len(table):
             raise InputError("There are no rows of inputs.", "Give one or more.", table.source)
-        return cls(source, table, _conditions(source, table, {}))
+        return cls(source, table, new_conditions(source, table, {}))
 
     def extrapolated(self, study: Study) -> Mask:
         """For each row, whether it lies outside the inputs that were calibrated on."""

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from calibrant.analysis.validation import Scored
 from calibrant.emulators import restore
-from calibrant.errors import ExtrapolationWarning, InputError, suggest
-from calibrant.execution import Runner
-from calibrant.execution.predictor import RunPredictor
+from calibrant.errors import ExtrapolationWarning, InputError
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats
@@ -23,7 +21,6 @@ from calibrant.results.identity import recover
 from calibrant.results.prediction import Predictions, predict
 from calibrant.results.report import material, try_report
 from calibrant.simulators.direct import DirectPredictor
-from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
 from calibrant.study.data import as_table
 
@@ -71,7 +68,7 @@ class Result:
         joint maximum stands in for the whole posterior. Rows outside the tested inputs give an
         `ExtrapolationWarning`, and the frame's `attrs` list them under "extrapolated".
         """
-        made = _warned(self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset))
+        made = warned(self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset))
         frame = _frame(made.columns)
         frame.attrs["extrapolated"] = made.extrapolated.nonzero()[0].tolist()
         frame.attrs["findings"] = [finding._asdict() for finding in made.findings]
@@ -82,13 +79,13 @@ class Result:
     ) -> dict[str, Any]:
         """`predict`, without pandas."""
         made = self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset)
-        return _warned(made).columns
+        return warned(made).columns
 
     def predictions(
         self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
     ) -> Predictions:
         """The columns with their findings, and no warning."""
-        source = self._source(dataset)
+        source = self.study.source(dataset)
         wanted = list(source.dataset.conditions.columns)
         table = as_table(inputs, Path(), wanted, "the inputs")
         if not len(table):
@@ -98,6 +95,7 @@ class Result:
 
     def save(self, folder: str | PathLike[str], *, report: bool = True) -> None:
         """Replaces any earlier results in the folder, and leaves its other files alone."""
+        self.study.check_destination(Path(folder))
         write_results(
             Path(folder), self.study, self.summary, self.fit, self.draws, self.scored, self.exhibits
         )
@@ -120,18 +118,7 @@ class Result:
             return source.taking(emulator, parameters)
         theta = self.fit.values[0, : len(parameters)]
         simulator = recover(source, self.fit.identities[source.name], parameters, theta)
-        if isinstance(simulator, FunctionSimulator):
-            return source.taking(DirectPredictor(simulator, own, outputs), parameters)
-        return source.taking(RunPredictor(Runner(simulator), own, outputs), parameters)
-
-    def _source(self, name: str | None) -> Source:
-        sources = {source.name: source for source in self.study.sources}
-        if name is None and len(sources) == 1:
-            return self.study.sources[0]
-        if name not in sources:
-            remedy = suggest(name or "", filter(None, sources)) or "This study has only one."
-            raise InputError("Name one of the study's data sets to predict for.", remedy)
-        return sources[name]
+        return source.taking(DirectPredictor(simulator, own, outputs), parameters)
 
 
 def load(
@@ -147,7 +134,7 @@ def load(
     return Result(*read_results(Path(folder), functions))
 
 
-def _warned(predictions: Predictions) -> Predictions:
+def warned(predictions: Predictions) -> Predictions:
     for finding in predictions.findings:
         warnings.warn(finding.message, ExtrapolationWarning, stacklevel=3)
     return predictions

@@ -25,7 +25,7 @@ from calibrant.study.simulator import RunsSection
 TAKE_CORRELATED_NOISE = ("koh", "modular", "none")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     name: str  # empty if it is the study's only one
     section: SourceSection

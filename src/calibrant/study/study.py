@@ -79,6 +79,22 @@ class Study:
             f"in {len(self.data.labels)} tests, model error {self.method.kind!r}>"
         )
 
+    def source(self, name: str | None = None) -> Source:
+        """The named data set with its simulator, or the only one."""
+        sources = {source.name: source for source in self.sources}
+        if name is None and len(sources) == 1:
+            return self.sources[0]
+        if name not in sources:
+            problem = f"There is no data set {name!r}." if name else "Name a data set (--dataset)."
+            raise InputError(problem, suggest(name or "", filter(None, sources)) or "Name none.")
+        return sources[name]
+
+    def check_destination(self, results: Path) -> None:
+        for name, section in self.settings.parameters.items():
+            if section.taken and section.taken.folder == str(results.resolve()):
+                problem = f"The new results would replace those that give {name!r} its prior."
+                raise InputError(problem, "Choose another folder.", results)
+
     def rng(self, stage: str) -> Generator:
         """A stream for each stage, so that a change in one leaves the others' numbers alone."""
         return np.random.default_rng([self.settings.seed, *stage.encode()])

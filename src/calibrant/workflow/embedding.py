@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibrant.analysis.comparison import Scores
+from calibrant.analysis.comparison.scores import Scores
 from calibrant.analysis.validation import left_out, score
 from calibrant.errors import InputError, located
 from calibrant.model_error.embedded import EmbeddedMethod
 from calibrant.progress import SILENT, Progress
 from calibrant.samplers.policy import Goal, sample
 from calibrant.study import Study
-from calibrant.workflow.comparison import shared_runs, under
+from calibrant.workflow.comparison.pipeline import shared_runs, under
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.setup import Setup
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from calibrant.adaptive import sizes
-from calibrant.errors import InputError, suggest
+from calibrant.errors import InputError
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Run
 from calibrant.simulators.table import runs_as_columns
@@ -32,21 +32,11 @@ def design(
     if count is not None and not 0 < count <= MOST_RUNS:
         raise InputError(f"There is no design of {count} runs.", f"Ask for 1 to {MOST_RUNS:,}.")
     with opened(study, store, progress) as setup:
-        supply = _chosen(setup, dataset)
+        supply = setup.supplies[study.sources.index(study.source(dataset))]
         runs = (_next_wave if _has_runs(supply) else _first_design)(setup, supply, count)
     columns = runs_as_columns([(run, None) for run in runs])
     blank = np.full(len(columns["test"]), np.nan)
     return columns | {output.name: blank for output in supply.source.dataset.outputs}
-
-
-def _chosen(setup: Setup, name: str | None) -> Supply:
-    supplies = {each.source.name: each for each in setup.supplies}
-    if name is None and len(supplies) == 1:
-        return setup.supplies[0]
-    if name not in supplies:
-        problem = f"There is no data set {name!r}." if name else "The study has several data sets."
-        raise InputError(problem, f"Name one with --dataset. {suggest(name or '', supplies)}")
-    return supplies[name]
 
 
 def _has_runs(supply: Supply) -> bool:

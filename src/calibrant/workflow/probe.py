@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import perf_counter
 
 import numpy as np
 
-from calibrant.data.conditions import Conditions, Test
+from calibrant.data.conditions import Conditions
 from calibrant.errors import InputError, SimulatorError
 from calibrant.execution import Runner
 from calibrant.execution.wave import describe
 from calibrant.numerics.arrays import Floats
-from calibrant.runs import Outcome, Run, Simulator, Success
+from calibrant.runs import Outcome, Run, Success
 from calibrant.simulators.direct import DirectPredictor
+from calibrant.simulators.rehearsed import Rehearsed
 from calibrant.workflow.journal import Journal
 
 QUICK_SECONDS = 0.01  # for every test at one parameter vector; sampling takes some 15,000 of these
@@ -22,21 +23,6 @@ WARM_UP_SECONDS = 10.0  # a call that imports or compiles may take this long
 PAUSE_SECONDS = 0.25  # any other may be held up for this long
 WORTH_KEEPING = 0.01  # seconds
 TIMINGS = 3
-
-
-@dataclass(frozen=True)
-class Rehearsed:
-    """A simulator that gives a runner the outcomes of the timing runs, and makes the rest."""
-
-    simulator: Simulator
-    made: list[tuple[Run, Outcome]] = field(default_factory=list)
-
-    def run(self, run: Run) -> Outcome:
-        known = (outcome for each, outcome in self.made if _same(each, run))
-        return next(known, None) or self.simulator.run(run)
-
-    def fingerprint(self, test: Test) -> str | None:
-        return self.simulator.fingerprint(test)
 
 
 @dataclass(frozen=True)
@@ -146,7 +132,3 @@ class Probe:
                 place="simulator.calling",
             ) from error
         return np.array([outputs[output.name].mean for output in self.direct.outputs])
-
-
-def _same(first: Run, second: Run) -> bool:
-    return first.test.label == second.test.label and first.parameters == second.parameters

@@ -18,10 +18,11 @@ from calibrant.results.fit import Emulation
 from calibrant.runs import Completed, Failure, Outcome, Run, Success, timeout_of
 from calibrant.simulators.direct import Calls, DirectPredictor
 from calibrant.simulators.function import FunctionSimulator
+from calibrant.simulators.rehearsed import Rehearsed
 from calibrant.study import Source, Study
 from calibrant.study.source import key
 from calibrant.workflow.journal import Journal
-from calibrant.workflow.probe import Probe, Rehearsed
+from calibrant.workflow.probe import Probe
 from calibrant.workflow.running import runner_for
 from calibrant.workflow.training import nominal_runs, own_parameters, trial_vectors
 

@@ -29,6 +29,7 @@ def run(
 
     study = Study.from_file(study_file)
     folder = out or study_file.parent / "results"
+    study.check_destination(folder)
     check_replaceable(folder, possible_files(study) + [REPORT] * report)
     with terminal_progress() as progress:
         result = calibrate(study, store=store_beside(folder), progress=progress)

@@ -63,7 +63,7 @@ def average(
     from contextlib import redirect_stdout
 
     from calibrant.formats.csv_writer import write_csv
-    from calibrant.workflow.comparison_result import load_comparison
+    from calibrant.workflow.comparison.result import load_comparison
 
     comparison = load_comparison(folder)
     shares = (f"{name} {share:.1%}" for name, share in comparison.weights(weights).items())

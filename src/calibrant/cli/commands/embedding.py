@@ -1,23 +1,16 @@
 """Which parameters should carry the model error."""
 
 import sys
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from calibrant.cli.arguments import StudyFile, app
+from calibrant.cli.arguments import Out, StudyFile, app
 
 
 @app.command()
 def embed(
     study_file: StudyFile,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Share stored runs with `run --out DIR`.")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Rank where to embed the model error, as CSV on standard output."""
-    from contextlib import redirect_stdout
 
     from calibrant.cli.progress import terminal_progress
     from calibrant.formats.csv_writer import write_csv
@@ -26,6 +19,6 @@ def embed(
     from calibrant.workflow.running import store_beside
 
     study, store = Study.from_file(study_file), out and store_beside(out)
-    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+    with terminal_progress() as progress:
         rows = rank_embeddings(study, store=store, progress=progress)
     write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})

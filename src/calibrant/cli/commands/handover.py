@@ -91,7 +91,6 @@ def tolerance(
     seed: Seed = None,
 ) -> None:
     """Tolerance limits from real runs at new inputs, as CSV on standard output."""
-    from contextlib import redirect_stdout
 
     from calibrant.cli.progress import terminal_progress
     from calibrant.formats.csv_writer import write_csv
@@ -103,7 +102,7 @@ def tolerance(
     wilks, result = _wilks(coverage, confidence, order, side), load(folder)
     if result.fit.emulations and (usual := folder.resolve().parent / "study.toml").exists():
         study_file = study_file or usual
-    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+    with terminal_progress() as progress:
         columns = tolerance_limits(
             result,
             at,

@@ -32,7 +32,6 @@ def design(
     out: Out = None,
 ) -> None:
     """List runs to make elsewhere, as CSV on standard output."""
-    from contextlib import redirect_stdout
 
     from calibrant.cli.progress import terminal_progress
     from calibrant.formats.csv_writer import write_csv
@@ -41,6 +40,6 @@ def design(
     from calibrant.workflow.running import store_beside
 
     study, store = Study.from_file(study_file), store_beside(out or study_file.parent / "results")
-    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+    with terminal_progress() as progress:
         columns = listing.design(study, count, dataset=dataset, store=store, progress=progress)
     write_csv(sys.stdout, columns)

@@ -25,7 +25,6 @@ def screen(
     ] = None,
 ) -> None:
     """Rank the parameters and say which to keep, as CSV on standard output."""
-    from contextlib import redirect_stdout
 
     from calibrant.cli.progress import terminal_progress
     from calibrant.formats.csv_writer import write_csv
@@ -35,6 +34,6 @@ def screen(
 
     study, store = Study.from_file(study_file), out and store_beside(out)
     # Whatever the simulator prints is not part of the table.
-    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+    with terminal_progress() as progress:
         rows = screening.screen(study, method=method, runs=runs, store=store, progress=progress)
     write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})

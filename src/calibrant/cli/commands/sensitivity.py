@@ -1,12 +1,11 @@
 """How the answer moves with the split of the tests."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from calibrant.cli.arguments import StudyFile, app
+from calibrant.cli.arguments import Out, StudyFile, app
 
 
 @app.command()
@@ -16,12 +15,9 @@ def sensitivity(
         list[float] | None,
         typer.Option(help="A share to try; repeat for more. Default: 0.15, 0.35 and 0.5."),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Share stored runs with `run --out DIR`.")
-    ] = None,
+    out: Out = None,
 ) -> None:
     """Redo a modular study at other calibration shares, as CSV."""
-    from contextlib import redirect_stdout
 
     from calibrant.cli.progress import terminal_progress
     from calibrant.formats.csv_writer import write_csv
@@ -30,6 +26,6 @@ def sensitivity(
     from calibrant.workflow.sensitivity import SHARES, share_sensitivity
 
     study, store = Study.from_file(study_file), out and store_beside(out)
-    with redirect_stdout(sys.stderr), terminal_progress() as progress:
+    with terminal_progress() as progress:
         rows = share_sensitivity(study, share or SHARES, store=store, progress=progress)
     write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})

@@ -15,7 +15,7 @@ from calibrant.progress import SILENT, Progress
 from calibrant.results import Result
 from calibrant.study import Study
 from calibrant.workflow.calibration import calibrate, infer
-from calibrant.workflow.comparison_entries import (
+from calibrant.workflow.comparison.entries import (
     Entries,
     Studies,
     known_kinds,
@@ -23,9 +23,9 @@ from calibrant.workflow.comparison_entries import (
     rivals,
     treatments,
 )
-from calibrant.workflow.comparison_files import check_folder
-from calibrant.workflow.comparison_result import Comparison
-from calibrant.workflow.comparison_summary import Outcomes, summarise
+from calibrant.workflow.comparison.files import check_folder
+from calibrant.workflow.comparison.result import Comparison
+from calibrant.workflow.comparison.summary import Outcomes, summarise
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening import screened
 from calibrant.workflow.setup import Setup, opened

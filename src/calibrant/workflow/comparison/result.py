@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from calibrant.analysis.comparison_average import mixture
+from calibrant.analysis.comparison.average import mixture
 from calibrant.errors import InputError, suggest
 from calibrant.results import Result, load
 from calibrant.results.prediction import FIGURES, Predictions
-from calibrant.results.result import Function, _warned
-from calibrant.workflow.comparison_files import read_comparison, write_comparison
+from calibrant.results.result import Function, warned
+from calibrant.workflow.comparison.files import read_comparison, write_comparison
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -69,7 +69,7 @@ class Comparison:
         """
         from pandas import DataFrame
 
-        made = _warned(self.predictions(inputs, weights=weights, noise=noise, dataset=dataset))
+        made = warned(self.predictions(inputs, weights=weights, noise=noise, dataset=dataset))
         frame = DataFrame(made.columns)
         frame.attrs["extrapolated"] = made.extrapolated.nonzero()[0].tolist()
         frame.attrs["findings"] = [finding._asdict() for finding in made.findings]

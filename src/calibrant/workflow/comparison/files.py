@@ -18,7 +18,7 @@ from calibrant.results.folder import (
     written_files,
 )
 from calibrant.study import Study
-from calibrant.workflow.comparison_summary import FORMAT
+from calibrant.workflow.comparison.summary import FORMAT
 
 SUMMARY = "comparison.json"
 _FILES = (MANIFEST, SUMMARY)

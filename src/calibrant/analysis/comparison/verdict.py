@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from calibrant.analysis.comparison import Scores, Total, stacking_weights
+from calibrant.analysis.comparison.scores import Scores, Total, stacking_weights
 
 DECISIVE = 5.0  # a difference of log evidence: odds of 150 to 1
 # Their parameter intervals allow for no model error, and no score can show that this is wrong.

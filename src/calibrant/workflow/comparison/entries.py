@@ -15,7 +15,7 @@ from calibrant.model_error.treatment import Plan
 from calibrant.study import Source, Study
 from calibrant.study.data import DataSection
 from calibrant.study.measurements import used_columns
-from calibrant.workflow.comparison_measurements import require_same_measurements
+from calibrant.workflow.comparison.measurements import require_same_measurements
 
 SPREADING = ("embedded", "hierarchical")  # the kinds that give parameters a spread
 MOST_CORRELATED = 3  # parameters: the correlations of more take most of a comparison's time

@@ -20,7 +20,7 @@ from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import RunsSection, SimulatorSection
 from calibrant.study.source import key
 from calibrant.workflow.running import StoreFolder
-from calibrant.workflow.screening_source import SourceScreening, Verdict
+from calibrant.workflow.screening.source import SourceScreening, Verdict
 from calibrant.workflow.setup import opened
 from calibrant.workflow.supply import Supply
 

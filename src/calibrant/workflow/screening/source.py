@@ -17,7 +17,7 @@ from calibrant.screening.plan import Plan
 from calibrant.screening.selection import Check, Unconfirmed, negligible
 from calibrant.screening.survey import survey
 from calibrant.study.screening import ScreeningSection
-from calibrant.workflow.screening_rig import Outputs
+from calibrant.workflow.screening.rig import Outputs
 from calibrant.workflow.supply import Supply
 
 FEW_RUNS = 2000  # a budget this small means dear runs: all are stored, and none goes on timing

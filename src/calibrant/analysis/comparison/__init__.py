@@ -1,0 +1,1 @@
+"""Candidates side by side: paired scores, a verdict, and mixed predictions."""
