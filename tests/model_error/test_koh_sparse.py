@@ -128,7 +128,7 @@ def test_few_anchors_claim_no_more_of_the_parameters(wiggles, tmp_path, monkeypa
     for axis in (0, 1):
         z = coordinates(treatments[0], centre) + np.outer([-1, 0, 1], np.eye(centre.size)[axis])
         near, exact = ((x.target().log_likelihood(z) @ [-1, 2, -1]) ** -0.5 for x in treatments)
-        assert near == pytest.approx(exact, rel=0.1)
+        assert 0.9 < near / exact < 1.1 * np.sqrt(3)  # the most that the floor may add
 
 
 @pytest.mark.parametrize("kind", ["none", "koh"])

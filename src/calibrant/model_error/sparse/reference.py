@@ -106,9 +106,16 @@ def _most_likely(error: BlockError, first: FirstFit, rng: Generator) -> Floats:
     with np.errstate(all="ignore"):
         starts = rng.standard_normal((24, len(error.unknowns)))
         starts = starts[np.argsort(-misfit(starts).log_density)[:1]]
+        if error.kernels:
+            starts = np.vstack([starts, [_rough_start(each.name) for each in error.unknowns]])
         peaks = climb(misfit, starts, steps=30)
-    best: Floats = from_normal(error.unknowns, peaks.points)[0]
+    best: Floats = from_normal(error.unknowns, peaks.points)[np.argmax(peaks.heights)]
     return best
+
+
+def _rough_start(name: str) -> float:
+    """A large, rough, common error. From elsewhere a climb may charge it all to single tests."""
+    return 0.5 if name.endswith(".amplitude") else -1.5 if "length" in name else -0.5
 
 
 def _samples(block: Block, rng: Generator) -> list[Indices]:
@@ -121,6 +128,6 @@ def _samples(block: Block, rng: Generator) -> list[Indices]:
         return np.sort(cells[rank[start : start + SAMPLE]])
 
     count, cut = ceil(len(block) / SAMPLE), patches(block)
-    wide = [some(np.arange(len(block)), False) for _ in range(min(WIDE_SAMPLES, ceil(count / 3)))]
-    chosen = np.resize(rng.permutation(len(cut)), min(LOCAL_SAMPLES, count - len(wide)))
+    wide = [some(np.arange(len(block)), False) for _ in range(min(WIDE_SAMPLES, count))]
+    chosen = np.resize(rng.permutation(len(cut)), min(LOCAL_SAMPLES, count))
     return wide + [some(cut[each], turn % 2 == 1) for turn, each in enumerate(chosen)]
