@@ -72,7 +72,8 @@ def coverage(material: Material) -> Plot:
             Key("all outputs", BLUE, "line"),
             *[Key("one output", PALE_BLUE, "line")] * (len(outputs) > 1),
         ],
-        some_of(len(outputs), len(material.summary["validation"]), "outputs"),
+        f"{some_of(len(outputs), len(material.summary['validation']), 'outputs')} "
+        f"{some_of(MOST_ERRORS, len(scored.get('test', ())), 'errors, with the worst')}",
     )
 
 
@@ -129,7 +130,8 @@ def _reliability(below: Floats, by_output: list[Floats], axes: Axes) -> None:
 def _errors(tests: Any, below: Floats, axes: Axes) -> None:
     errors, place = np.clip(ndtri(below), -MOST_SDS, MOST_SDS), first_seen([tests], len(tests))
     worst = int(np.nan_to_num(np.abs(errors)).argmax())
-    shown = np.append(np.arange(len(errors))[spaced(len(errors), MOST_ERRORS)], worst)
+    even = np.linspace(0, len(errors) - 1, MOST_ERRORS).round().astype(int)
+    shown = np.union1d(even, [worst])
     axes.axhspan(-1.96, 1.96, color=PALE_GREY, linewidth=0)
     dots(axes, place[shown], errors[shown], BLUE)
     labels = list(dict.fromkeys(tests.tolist()))

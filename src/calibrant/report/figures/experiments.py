@@ -46,7 +46,8 @@ def information(material: Material) -> Plot:
         "of the posterior. If one test stands far above the rest, the answer rests on it, so "
         "check that test first.",
         panels,
-        note=some_of(len(tests), total, "tests, the most informative first"),
+        note=f"{some_of(len(tests), total, 'tests, the most informative first')} "
+        f"{some_of(MOST_ROWS, len(material.parameters), 'parameters')}",
     )
 
 
@@ -99,7 +100,7 @@ def _by_test(material: Material, tests: dict[str, Any], outputs: list[str]) -> I
         yield Panel(
             "Which test informs which parameter",
             partial(_grid, widening, list(tests), names),
-            f"darkest: the sd is {np.nan_to_num(widening).max():.0%} larger without that test",
+            f"darkest: without it, the sd is {100 * np.nan_to_num(widening).max():.3g}% more",
             height,
         )
     if len(outputs) > 1:
