@@ -194,3 +194,13 @@ def test_a_spent_budget_returns_its_draws_as_unconverged():
     assert not posterior.converged
     assert 0 < len(posterior.draws) <= 100
     assert np.isfinite(posterior.ess).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_mirror_mode_is_found_among_false_peaks(seed):
+    def model(z):
+        gap = np.abs(z[:, :1]) - 0.7
+        return np.hstack([gap, np.sin(6 * gap), z[:, 1:], np.sin(6 * z[:, 1:])])
+
+    posterior = run(fitted(2, model, np.zeros(4), 0.002), seed, ess=400)
+    assert np.mean(posterior.draws[:, 0] > 0) == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(400))

@@ -18,12 +18,12 @@ def unconverged(posterior: Posterior, names: Sequence[str], goal: Goal) -> Itera
     if not posterior.mixed:
         ess, rhat = np.nan_to_num(posterior.ess[: goal.counted]), np.nan_to_num(posterior.rhat)
         worst = names[int(rhat.argmax() if rhat.max() >= RHAT_LIMIT else ess.argmin())]
-        fault = (
-            f"the chains disagree on {worst} (R-hat {rhat.max():.3f}, where {RHAT_LIMIT} is "
-            "allowed)"
-            if rhat.max() >= RHAT_LIMIT
-            else f"the effective sample size of {worst} is {ess.min():.0f} of {goal.ess} wanted"
-        )
+        if rhat.max() >= RHAT_LIMIT:
+            fault = f"the chains disagree on {worst} (R-hat {rhat.max():.3f}, over {RHAT_LIMIT})"
+        elif ess.min() < goal.ess:
+            fault = f"the effective sample size of {worst} is {ess.min():.0f} of {goal.ess} wanted"
+        else:
+            fault = "the tails of the posterior are not yet explored"
         yield Finding(
             "unconverged",
             worst,

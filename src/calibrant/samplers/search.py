@@ -22,6 +22,7 @@ MOST_RESTART_ROUNDS = 12
 AGREEING = 3  # restarts that must reach the highest peak before the search may end
 NEGLIGIBLE = 12.0  # a peak with less mass than the greatest by this many nats is left out
 MOST_PEAKS = 32
+MOST_LEVELS = 7  # of low peaks that may ask for more restarts
 OUTSKIRTS = 96  # points
 WIDEST_ANNEALED = 20  # importance sampling from the prior stalls in more dimensions
 
@@ -61,7 +62,7 @@ def search(target: Target, count: int, rng: Generator, hint: Floats | None = Non
 def widened(target: Target, region: Region) -> Region:
     """A region found for a like posterior, with this one's own peak and curvature on offer too."""
     given = target.shared_given(region.points[0])
-    peaks = climb(given.posterior_misfit, region.points[:1, : target.shared], steps=10)
+    peaks = _climb(given, region.points[:1, : target.shared], steps=10)
     shared = Mixture.blend([region.proposals[0], _laplace(peaks)], [0.5, 0.5])
     return replace(region, proposals=(shared, *region.proposals[1:]))
 
@@ -70,9 +71,15 @@ def highest_peak(target: Target, rng: Generator, hint: Floats | None = None) -> 
     """A quick first fit: the best of a few restarts."""
     pool = _from_prior(target, rng, hint)
     starts = pool.points[np.argsort(-pool.log_likelihood)[: STARTS // 2]]
-    peaks = climb(target.posterior_misfit, starts if hint is None else np.vstack([hint, starts]))
+    peaks = _climb(target, starts if hint is None else np.vstack([hint, starts]))
     best: Floats = peaks.points[np.argmax(peaks.heights)]
     return best
+
+
+def _climb(target: Target, starts: Floats, steps: int = 200) -> Peaks:
+    peaks = climb(target.posterior_misfit, starts, steps=steps)
+    # Beside a region where runs fail, some curvature cannot be measured. The prior's remains.
+    return peaks._replace(sharpness=np.maximum(peaks.sharpness, 1))
 
 
 def _outskirts(pool: Pool) -> Floats:
@@ -82,7 +89,7 @@ def _outskirts(pool: Pool) -> Floats:
 def _fit_term(target: Target, rng: Generator) -> Pool:
     pool = _from_prior(target, rng, None)
     starts = pool.points[np.argsort(-pool.log_likelihood)[:2]]
-    _absorb(pool, _distinct(climb(target.posterior_misfit, starts, steps=30))[0])
+    _absorb(pool, _distinct(_climb(target, starts, steps=30))[0])
     return pool
 
 
@@ -93,7 +100,7 @@ def _from_prior(target: Target, rng: Generator, hint: Floats | None) -> Pool:
         if pool.usable:
             return pool
     if hint is not None and np.isfinite(target.log_likelihood(hint[None])[0]):
-        pool.proposal = _laplace(climb(target.posterior_misfit, hint[None]))
+        pool.proposal = _laplace(_climb(target, hint[None]))
         pool.extend(pool.proposal)
     if not pool.usable:
         raise SimulatorError(
@@ -107,20 +114,34 @@ def _explore(target: Target, rng: Generator, hint: Floats | None) -> tuple[Pool,
     pool = _from_prior(target, rng, hint)
     powers = pool.anneal() if target.size <= WIDEST_ANNEALED else []
     best = pool.points[np.argmax(pool.log_likelihood + log_prior(pool.points))]
-    peaks = climb(target.posterior_misfit, np.array([best] if hint is None else [best, hint]))
+    peaks = _climb(target, np.array([best] if hint is None else [best, hint]))
     for _ in range(MOST_RESTART_ROUNDS):
         known = len(peaks.heights)
-        found = climb(target.posterior_misfit, _scattered_starts(pool, powers))
-        peaks = Peaks(*map(np.concatenate, zip(peaks, found, strict=True)))
+        found = _climb(target, _scattered_starts(pool, powers))
+        peaks = _joined(peaks, found)
         distinct, owners = _distinct(peaks)
         nothing_new = set(owners[known:]) <= {-1, *owners[:known]}
         agreeing = np.sum(peaks.heights > peaks.heights.max() - 1)
-        # Every further peak is a sign of more.
-        thorough = len(peaks.heights) > STARTS * len(distinct.heights) ** 0.7
+        # Every further peak is a sign of more, even one too low to matter.
+        levels = min(len(set(np.round(peaks.heights))), MOST_LEVELS)
+        thorough = len(peaks.heights) > STARTS * max(len(distinct.heights), levels - 1) ** 0.7
         if nothing_new and thorough and agreeing >= AGREEING:
             break
-    _absorb(pool, distinct)
+    varied = _climb(target, _variations(distinct.points[0], rng), steps=30)
+    _absorb(pool, _distinct(_joined(peaks, varied))[0])
     return pool, peaks.points
+
+
+def _joined(first: Peaks, second: Peaks) -> Peaks:
+    return Peaks(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def _variations(peak: Floats, rng: Generator) -> Floats:
+    """The peak with one coordinate at a time drawn anew: a mirror mode differs in only a few."""
+    count = min(8 * len(peak), 2 * STARTS)
+    starts, order = np.tile(peak, (count, 1)), np.resize(rng.permutation(len(peak)), count)
+    starts[np.arange(count), order] = ndtri((np.arange(count) + rng.uniform(0.01, 0.99)) / count)
+    return starts
 
 
 def _scattered_starts(pool: Pool, powers: list[float]) -> Floats:

@@ -32,6 +32,7 @@ def summarise(
         marginals[name] = describe(np.array([value]), np.nan, np.nan)
     parameters = {name: marginals.pop(name) for name in study.parameters.names}
     calibration = treatment.fitted.data.labels
+    fitted = set(calibration)
     log_evidence = error = None
     if treatment.has_evidence:
         log_evidence, error = posterior.evidence(treatment.target(), study.rng("evidence"))
@@ -49,9 +50,7 @@ def summarise(
         },
         "tests": {
             "calibration": calibration,
-            "discrepancy": [
-                each for each in treatment.problem.data.labels if each not in calibration
-            ],
+            "discrepancy": [each for each in treatment.problem.data.labels if each not in fitted],
             "holdout": [study.data.labels[position] for position in study.holdout],
         },
         "emulator": {

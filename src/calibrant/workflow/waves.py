@@ -63,6 +63,7 @@ class Waves:
                 (each.identity, each.emulated, each.source.emulator.model_dump()),
                 {name: column.tolist() for name, column in each.source.dataset.input_sd.items()},
                 {name: column.tolist() for name, column in each.source.dataset.tags.items()},
+                [link.correlation.tobytes() for link in each.source.dataset.links],
             )
             for each in supplies
         ]
