@@ -66,15 +66,16 @@ def draw(figures, scored, origin):
     panels = figure.subplot_mosaic([["tests", "tests", name] for name in names])
     tests, points = panels["tests"], scored["koh"].assign(at=scored["koh"].index)
     for _, own in points.groupby("test", sort=False):
-        for kind, colour in COLOURS.items():
-            band = scored[kind].loc[own.index]
-            tests.fill_between(own.index, band.q025, band.q975, color=colour, alpha=0.35, lw=0)
+        tests.fill_between(own.index, own.q025, own.q975, color=COLOURS["koh"], alpha=0.35, lw=0)
+        band = scored["none"].loc[own.index]
+        tests.fill_between(own.index, band.q025, band.q975, fc="none", ec=COLOURS["none"])
         tests.plot(own.index, own.nominal, "k:")
         tests.plot(own.index, own.measured, "k.", markersize=4)
     middles = points.groupby("test", sort=False)["at"].mean()
     tests.set_xticks(middles, [f"test {label}" for label in middles.index])
     tests.set(xlabel="held-out points, in order along the tube", ylabel="void fraction")
-    tests.legend(["none, 95%", "koh, 95%", "nominal model", origin])
+    entries = ["koh, 95%", "none, 95%", "nominal model", origin]
+    tests.legend(entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
     for name in names:
         for row, (kind, colour) in enumerate(COLOURS.items()):
             whole, halves = figures[kind]["parameters"], figures[kind]["halves"]

@@ -3,6 +3,7 @@
 A folder of your own, in place of the synthetic data, needs a raw.csv with the same columns.
 """
 
+import json
 import sys
 from pathlib import Path
 from pprint import pprint
@@ -15,7 +16,6 @@ from matplotlib.figure import Figure
 from solver import INPUTS, VOIDS, simulate
 
 import calibrant
-from calibrant.results.handover import distributions
 
 HERE = Path(__file__).parent
 COLOURS = {"none": "tab:orange", "modular": "tab:green", "koh": "tab:blue"}
@@ -62,16 +62,14 @@ def solver_rmse(tests, **multipliers):
 def describe(result, others):
     summary = result.summary
     means = {name: each["mean"] for name, each in summary["parameters"].items()}
-    scored, marginals = result.validation, distributions(result).marginals
+    scored = result.validation
+    fitted = json.loads(calibrant.export(calibrant.distributions(result), "json"))
     return {
         "parameters": {
             name: {key: each[key] for key in ("mean", "sd", "q025", "q975")}
             for name, each in summary["parameters"].items()
         },
-        "fitted": {
-            name: each.best and each.best.distribution.family.name
-            for name, each in marginals.items()
-        },
+        "fitted": {name: each["distribution"] for name, each in fitted["parameters"].items()},
         "correlation": result.samples.corr().round(2).to_numpy().tolist(),
         "least_q2": min(each["q2"] for each in summary["emulator"].values()),
         "solver_rmse": solver_rmse(others, **means),
@@ -90,7 +88,7 @@ def draw(results, truth):
     for axes, name in zip(panels, samples["modular"], strict=False):
         for kind, colour in COLOURS.items():
             draws = samples[kind][name]
-            axes.hist(draws, 30, density=True, color=colour, alpha=0.5, label=kind)
+            axes.hist(draws, 30, density=True, histtype="step", color=colour, lw=2, label=kind)
         axes.axvline(1, color="k", linestyle=":", label="nominal value")
         if truth:
             axes.axvline(truth[name], color="k", label="value behind the synthetic data")

@@ -22,7 +22,7 @@ def run(data=None, small=False):
     study = calibrant.Study.from_file(HERE / "study.toml")
     studies = {"none": study.changed(model_error="none"), "embedded": study}
     figures, bands = {kind: {} for kind in studies}, {}
-    for count in (SHOWN, 200) if small else (20, SHOWN, 200, 1000):
+    for count in (SHOWN, 200) if small else (SHOWN, 100, 200, 1000):
         for kind, each in studies.items():
             result = calibrant.calibrate(
                 each.changed(data={"table": measure(count), "inputs": ["x"]})
@@ -51,11 +51,13 @@ def draw(figures, bands):
         axes.fill_between(GRID, band.q025, band.q975, color=colour, alpha=0.4, label="95% band")
         axes.plot(GRID, truth(GRID), "k--", label="truth")
         axes.plot("x", "y", "k.", data=measure(SHOWN), markersize=4, label="synthetic data")
-        axes.set(title=f"{kind}, {SHOWN} measurements", xlabel="x", ylabel="y", ylim=(-1.8, 2.2))
+        axes.set(title=f"{kind}, {SHOWN} measurements", xlabel="x", ylabel="y", ylim=(-1.8, 2.6))
         axes.legend(loc="upper left")
         covered = [100 * each["truth_covered"] for each in figures[kind].values()]
         trend.semilogx(list(figures[kind]), covered, "o-", color=colour, label=kind)
     trend.set(xlabel="measurements", ylabel="truth inside the band (% of x)", ylim=(0, 104))
+    trend.set_xticks(list(figures["none"]), map(str, figures["none"]))
+    trend.minorticks_off()
     trend.legend()
     return figure
 

@@ -23,7 +23,7 @@ def run(data=None, small=False):
     curve = truth(GRID)
     nearest = np.polynomial.Polynomial.fit(GRID, curve, 2)(GRID)
     figures, bands = {"least_error": float(np.std(curve - nearest)), "counts": {}}, {}
-    for count in (50, 200) if small else (20, 50, 100, 300, 1000):
+    for count in (50, 300) if small else (50, 100, 300, 1000):
         grown = study.changed(data={"table": measure(count), "inputs": ["x"]})
         result = calibrant.calibrate(grown)
         band = bands[count] = result.predict({"x": GRID}, noise=False)
@@ -43,7 +43,7 @@ def draw(figures, bands):
         for part, label in PARTS.items():
             axes.fill_between(GRID, -2 * band[part], 2 * band[part], alpha=0.5, label=label)
         axes.plot(GRID, truth(GRID) - band["mean"], "k--", label="truth")
-        axes.set(title=f"{count} measurements", xlabel="x", ylim=(-1.3, 1.3))
+        axes.set(title=f"{count} measurements", xlabel="x", ylim=(-1.8, 1.8))
     few.set_ylabel("y − predicted mean, with ±2 sd")
     few.legend(loc="upper center")
     for part, label in PARTS.items():
@@ -51,7 +51,10 @@ def draw(figures, bands):
         trend.loglog(list(bands), sds, "o-", label=label)
     trend.axhline(figures["least_error"], color="k", linestyle="--", label="best quadratic's error")
     trend.set(xlabel="measurements", ylabel="sd of y, rms over x")
-    trend.legend(loc="lower left")
+    trend.set_xticks(list(bands), map(str, bands))
+    trend.set_yticks(levels := [0.01, 0.03, 0.1, 0.3], map(str, levels))
+    trend.minorticks_off()
+    trend.legend(loc="lower left", fontsize="small")
     return figure
 
 
