@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint coverage examples
+.PHONY: demo test lint bench coverage examples
 
 demo: $(VENV)/.runtime
 	@test -d build/demo || $(BIN)/calibrant example cooling build/demo
@@ -16,6 +16,9 @@ lint: $(VENV)/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.development
+	$(BIN)/python benchmarks/speed.py $(WORKLOADS)
 
 coverage: $(VENV)/.development
 	$(BIN)/python benchmarks/interval_coverage.py

@@ -1,4 +1,4 @@
-"""Do the default 95% parameter intervals hold the truth? About 20 minutes on two cores.
+"""Do the default 95% parameter intervals hold the truth?
 
 Each data set is synthetic, with a truth, tests, noise and model error of its own.
 """
@@ -11,23 +11,29 @@ from functools import partial
 import numpy as np
 import synthetic
 
-from calibrant import calibrate
+from calibrant.progress import SILENT
+from calibrant.samplers.policy import Goal, sample
+from calibrant.workflow.setup import opened
 
 SIMULATORS = {"bundle": synthetic.bundle, "reactor": synthetic.reactor}
 
 
 def intervals(study):
-    summary = calibrate(study).summary
-    ends = [(each["q025"], each["q975"]) for each in summary["parameters"].values()]
-    return *np.transpose(ends), summary["converged"]
+    """The posterior that `calibrate` samples, from shorter chains and with no validation."""
+    count = len(study.parameters)
+    with opened(study, None, SILENT) as setup:
+        setup.prepare()
+        treatment = setup.treatment()
+        goal = Goal(300, count, treatment.values, rhat=1.05)
+        posterior = sample(treatment.target(), goal, study.rng("sampler"), start=treatment.hint)
+    ends = np.quantile(treatment.values(posterior.draws)[:, :count], [0.025, 0.975], axis=0)
+    return *ends, posterior.converged
 
 
 def trial(simulator, error, seed):
     """Per parameter: held by default, held under `none`, the ratio of the widths, converged."""
     study, truth = SIMULATORS[simulator](np.random.default_rng(seed), error)
     true = np.array(list(truth.values()))
-    # One held-out test spares leaving each out in turn, which the intervals do not need.
-    study = study.changed(validation={"holdout": [1]})
     low, high, converged = intervals(study)
     plain_low, plain_high, _ = intervals(study.changed(model_error="none"))
     return (

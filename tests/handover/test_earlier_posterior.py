@@ -114,6 +114,10 @@ def test_a_posterior_that_would_be_misstated_is_refused(first):
 
 
 def test_a_study_cannot_feed_on_its_own_results(first):
-    calibrate(line_study(LATER, parameters=TAKEN)).save(first)
+    later = calibrate(line_study(LATER, parameters=TAKEN))
+    with pytest.raises(InputError, match="would replace"):
+        later.save(first)
+    later.save("later", report=False)
+    shutil.copytree("later", first, dirs_exist_ok=True)
     with pytest.raises(InputError, match="count twice"):
         line_study(LATER, parameters=TAKEN)

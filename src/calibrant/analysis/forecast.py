@@ -11,13 +11,6 @@ from calibrant.data.outputs import Output
 from calibrant.numerics.arrays import Floats, log_sum_exp
 from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 
-PREDICTION_DRAWS = 1000
-
-
-def spaced(count: int, most: int = PREDICTION_DRAWS) -> slice:
-    """At most so many draws, from end to end of the chains."""
-    return slice(None, None, -(-count // most))
-
 
 @dataclass(frozen=True)
 class Forecast:

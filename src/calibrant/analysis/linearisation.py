@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.analysis.forecast import spaced
 from calibrant.model_error.embedded.treatment import LEAST_NOISE, Embedded
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, spaced
 from calibrant.numerics.gaussian import inverse_roots
 from calibrant.parameters import Discrete, Parameter
 

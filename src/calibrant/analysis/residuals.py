@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, chdtrc, fdtrc, ndtr, ndtri
 
-from calibrant.analysis.forecast import spaced
 from calibrant.analysis.identifiability import normal_scores
 from calibrant.analysis.linearisation import Linearisation
 from calibrant.analysis.validation import Scored
@@ -17,7 +16,7 @@ from calibrant.data.conditions import Column
 from calibrant.data.features import Features, is_category
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.numerics.arrays import Floats, Indices, Mask, spaced
 
 FALSE_ALARMS = 0.005  # of each check, over all of a study's tests and outputs
 NAMED_OUTLIERS = 5

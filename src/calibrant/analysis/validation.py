@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.analysis.forecast import Forecast, spaced
+from calibrant.analysis.forecast import Forecast
 from calibrant.analysis.importance import pareto_smooth
 from calibrant.data.campaign import Campaign
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, spaced
 from calibrant.progress import Progress
 from calibrant.samplers.fitting import resample
 from calibrant.samplers.policy import Goal, Posterior, sample

@@ -42,6 +42,15 @@ def end_to_end(lengths: Iterable[int]) -> tuple[slice, ...]:
     return tuple(starmap(slice, pairwise(accumulate(lengths, initial=0))))
 
 
+def spaced(count: int, most: int = 1000) -> slice:
+    """At most so many of `count`, from end to end. The default is enough draws to predict with."""
+    return slice(None, None, -(-count // most))
+
+
+def thinned(draws: Floats, most: int) -> Floats:
+    return draws[spaced(len(draws), most)]
+
+
 def chunks(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, start + size) for start in range(0, count, size)]

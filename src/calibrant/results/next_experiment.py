@@ -7,13 +7,12 @@ import numpy as np
 
 from calibrant.analysis.expected_gain import Gain, expected_gain
 from calibrant.analysis.fitted import thinning
-from calibrant.analysis.forecast import spaced
 from calibrant.errors import InputError
 from calibrant.model_error.koh import KennedyOHagan
 from calibrant.model_error.modular import Modular
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, chunks
+from calibrant.numerics.arrays import Floats, Indices, chunks, spaced
 from calibrant.numerics.gaussian import add_diagonal, inverse_roots
 from calibrant.results.prediction import require_finite
 from calibrant.results.queries import NewTests, beside

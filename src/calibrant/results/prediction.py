@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calibrant.analysis.extrapolation import PREDICTION_MARGIN, outside, predicted_beyond
-from calibrant.analysis.forecast import Forecast, spaced
+from calibrant.analysis.forecast import Forecast
 from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
@@ -19,7 +19,7 @@ from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.numerics.arrays import Floats, Indices, Mask, spaced
 from calibrant.study import Source
 from calibrant.study.measurements import noise_column, read_conditions
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.analysis.forecast import Forecast, spaced
+from calibrant.analysis.forecast import Forecast
 from calibrant.data.campaign import Campaign
 from calibrant.data.dataset import Series
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, spaced
 from calibrant.workflow.provenance import provenance
 from calibrant.workflow.setup import Setup
 

@@ -11,6 +11,7 @@ from calibrant.adaptive import influence
 from calibrant.adaptive.advice import Advice
 from calibrant.adaptive.risk import Risk
 from calibrant.adaptive.sizes import BATCH
+from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Test
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
@@ -97,13 +98,14 @@ class Outlook:
             needed = BATCH * -(-min(needed, 10 * made) // BATCH)
             moved = "more than its sd" if error > 1 else f"about {error:.1f} sd"
             wider = f" and makes it {widening:.1f} times as wide" if widening >= 1.1 else ""
+            remedy = _remedy(supply, self.treatment.fitted.data, needed)
             whose = f" of {supply.source.name}" if supply.source.name else ""
             yield Finding(
                 "emulator_dominates",
                 name,
                 f"The error of the emulator{whose}, trained on {made:,} runs, may move the "
                 f"posterior of {name} by {moved}{wider}. Roughly {needed:,} more runs, placed near "
-                f"the posterior, should make that small. {_remedy(supply, needed)}{_poor(supply)}",
+                f"the posterior, should make that small. {remedy}{_poor(supply)}",
             )
 
     @cached_property
@@ -111,10 +113,13 @@ class Outlook:
         return influence.of_rivals(self.treatment, self.values[-1], self.rng)
 
 
-def _remedy(supply: Supply, needed: int) -> str:
+def _remedy(supply: Supply, fitted: Campaign, needed: int) -> str:
     if supply.runner is None:
         return "`calibrant design` lists the next of them."
-    total = len(supply.runs) + len(supply.rejected) + needed
+    # Runs at the other tests come on top of `emulator.runs`.
+    own = (each for each in fitted.datasets if each.name == supply.source.name)
+    labels = {label for each in own for label in each.conditions.labels}
+    total = needed + sum(run.test.label in labels for run, _ in (*supply.runs, *supply.rejected))
     design = ' and design = "adaptive"' if supply.source.emulator.design == "lhs" else ""
     return f"Under [emulator], set runs = {total}{design}; the stored runs will be reused."
 

@@ -9,7 +9,7 @@ from calibrant.model_error.embedded.expansion import Expansion
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Predictive
-from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks
+from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks, thinned
 from calibrant.numerics.quadrature import Rule, even_rule
 
 NOTABLE_CUT = 0.01  # of the spread
@@ -20,18 +20,13 @@ SCATTER = 4096
 EMULATOR_POINTS = 64  # the fewest over which the emulator's variance is averaged
 
 
-def some(values: Floats, count: int) -> Floats:
-    """At most so many draws, from end to end."""
-    return values[:: -(-len(values) // count)]
-
-
 @dataclass(frozen=True)
 class PushForward:
     expansion: Expansion
     query: Problem
 
     def predictive(self, values: Floats) -> Predictive:
-        gauss = self._accurate(some(values, TRIAL_DRAWS))
+        gauss = self._accurate(thinned(values, TRIAL_DRAWS))
         even = self._with(self._even(max(TRUNCATED_NODES, SCATTER // len(values) // 2 * 2)))
         rng = np.random.default_rng(0)
 

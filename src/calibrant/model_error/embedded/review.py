@@ -8,9 +8,9 @@ import numpy as np
 
 from calibrant.data.campaign import Campaign
 from calibrant.finding import Finding
-from calibrant.model_error.embedded.prediction import NOTABLE_CUT, some
+from calibrant.model_error.embedded.prediction import NOTABLE_CUT
 from calibrant.model_error.embedded.propagation import Propagator
-from calibrant.numerics.arrays import Floats, in_chunks
+from calibrant.numerics.arrays import Floats, in_chunks, thinned
 from calibrant.numerics.quadrature import even_rule
 
 SHARE_DRAWS = 32
@@ -20,7 +20,7 @@ PRESSING = 0.15  # of the draws, if they are that near; a flat posterior has a t
 
 
 def describe(push: Propagator, values: Floats) -> dict[str, Any]:
-    expansion, few = push.expansion, some(values, 1000)
+    expansion, few = push.expansion, thinned(values, 1000)
     products = np.einsum("ts,tr->sr", push.shapes, push.shapes) / len(push.shapes)
     table = expansion.coefficients(few)
     covariance = np.einsum("sr,bsik,brjk->ij", products, table, table, optimize=True) / len(few)
@@ -41,7 +41,7 @@ def describe(push: Propagator, values: Floats) -> dict[str, Any]:
 
 
 def bound_findings(push: Propagator, values: Floats) -> Iterator[Finding]:
-    expansion, few = push.expansion, some(values, 1000)
+    expansion, few = push.expansion, thinned(values, 1000)
     reach = in_chunks(
         lambda part: expansion.reach(part, push.offsets(part)).max(axis=(1, 2)),
         few,
@@ -81,7 +81,7 @@ def _cut(push: Propagator, values: Floats) -> Floats:
     rule = even_rule(push.expansion.settings.family, len(push.expansion.names), CUT_NODES)
     even = replace(push, rule=rule)
     shares = in_chunks(
-        lambda part: even.cut(part).mean(axis=(1, 2)), some(values, CUT_DRAWS), even.batch_limit
+        lambda part: even.cut(part).mean(axis=(1, 2)), thinned(values, CUT_DRAWS), even.batch_limit
     )
     cut: Floats = shares.mean(axis=0)
     return cut
@@ -98,6 +98,6 @@ def _shares(push: Propagator, values: Floats) -> dict[str, Floats]:
         return np.stack([every.at(part, offsets * mask).variance for mask in masks], axis=1)
 
     with np.errstate(all="ignore"):
-        variance = in_chunks(alone, some(values, SHARE_DRAWS), every.batch_limit)
+        variance = in_chunks(alone, thinned(values, SHARE_DRAWS), every.batch_limit)
         totals = {k: np.nansum(variance[..., own], axis=(0, 2)) for k, own in data.cells.items()}
         return {name: total / total.sum() for name, total in totals.items()}

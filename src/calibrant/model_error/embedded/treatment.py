@@ -21,12 +21,12 @@ from calibrant.model_error.embedded.likelihoods import (
     Rest,
     variances,
 )
-from calibrant.model_error.embedded.prediction import PushForward, some
+from calibrant.model_error.embedded.prediction import PushForward
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.embedded.settings import EmbeddedSettings
 from calibrant.model_error.problem import Problem, Unknown
 from calibrant.model_error.treatment import Predictive, Treatment, from_normal
-from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace, special
+from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace, special, thinned
 from calibrant.numerics.gaussian import Conditional, Misfit, add_spreads
 from calibrant.numerics.quadrature import even_rule, from_shares
 from calibrant.parameters import Discrete
@@ -172,7 +172,7 @@ class Embedded(Treatment):
 
     def inaccuracy(self, values: Floats) -> float:
         """The rule's error at these draws, as a multiple of what does no harm."""
-        values = some(values, CHECKED_DRAWS)
+        values = thinned(values, CHECKED_DRAWS)
         with np.errstate(all="ignore"):
             others = variances(self._rest(values))
             errors = self.push.errors(values, self.ladder.reference(self.rung), others)

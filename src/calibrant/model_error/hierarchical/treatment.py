@@ -16,7 +16,7 @@ from calibrant.model_error.hierarchical.likelihood import Likelihood
 from calibrant.model_error.hierarchical.population import Varying
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem, Unknown
 from calibrant.model_error.treatment import Predictive, Treatment
-from calibrant.numerics.arrays import Floats, in_chunks
+from calibrant.numerics.arrays import Floats, in_chunks, thinned
 from calibrant.numerics.gaussian import Conditional
 from calibrant.numerics.quadrature import Rule, even_rule, gauss_rule
 from calibrant.predictor import Spread
@@ -140,7 +140,7 @@ class Hierarchical(Treatment):
         }
 
     def details(self, values: Floats) -> Mapping[str, Any]:
-        own = self._own_parameters(_thinned(values, GROUP_DRAWS))[..., self.varying.positions]
+        own = self._own_parameters(thinned(values, GROUP_DRAWS))[..., self.varying.positions]
         low, high = np.quantile(own, [0.025, 0.975], axis=0)
         figures = {"mean": own.mean(axis=0), "sd": own.std(axis=0), "q025": low, "q975": high}
         groups = {
@@ -150,7 +150,7 @@ class Hierarchical(Treatment):
             }
             for group, g in self.groups.names.items()
         }
-        shares = self._shares(_thinned(values, SHARE_DRAWS))
+        shares = self._shares(thinned(values, SHARE_DRAWS))
         cut = review.truncated(self.varying, values)
         parameters = {
             name: {"truncated": cut[name], "share": {k: each[name] for k, each in shares.items()}}
@@ -161,8 +161,8 @@ class Hierarchical(Treatment):
     def findings(self, values: Floats, rng: Generator) -> Sequence[Finding]:
         with np.errstate(all="ignore"):
             return [
-                *review.inaccuracy(self.likelihood, _thinned(values, CHECKED_DRAWS)),
-                *review.other_fits(self.likelihood, _thinned(values, CHECKED_DRAWS // 4), rng),
+                *review.inaccuracy(self.likelihood, thinned(values, CHECKED_DRAWS)),
+                *review.other_fits(self.likelihood, thinned(values, CHECKED_DRAWS // 4), rng),
                 *review.at_bounds(self.varying, values),
             ]
 
@@ -220,7 +220,3 @@ def _moments(rule: Rule, outputs: Floats, emulator: Floats) -> Predictive:
     mean, root = rule.moments(np.where(worked, outputs, typical[:, None]))
     variance = np.sum(root**2, axis=1) * weights.sum() / kept
     return Predictive(mean, variance, weights @ np.where(worked, emulator, 0) / kept)
-
-
-def _thinned(values: Floats, most: int) -> Floats:
-    return values[:: -(-len(values) // most)]

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from calibrant.analysis.fitted import correlation_of
-from calibrant.analysis.forecast import spaced
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, spaced
 from calibrant.parameters import Discrete, Parameter
 from calibrant.parameters.copula import rank_scores
 from calibrant.report.axes import dots, in_logs, label

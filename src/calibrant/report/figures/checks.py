@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from calibrant.analysis.forecast import spaced
 from calibrant.data.conditions import first_seen
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, spaced
 from calibrant.report.axes import (
     diagonal,
     dots,

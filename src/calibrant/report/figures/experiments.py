@@ -10,10 +10,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
 from calibrant.allocation import Allocation
-from calibrant.analysis.forecast import spaced
 from calibrant.data.conditions import Column
 from calibrant.data.features import is_category
-from calibrant.numerics.arrays import Floats, Mask
+from calibrant.numerics.arrays import Floats, Mask, spaced
 from calibrant.report.axes import dots, label, name_columns, name_rows, percentages, strokes
 from calibrant.report.material import Material
 from calibrant.report.plot import BLUE, GREY, ORANGE, Key, Panel, Plot, rows_height

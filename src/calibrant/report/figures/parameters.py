@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from calibrant.analysis.fitted import Marginal
-from calibrant.analysis.forecast import spaced
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, spaced
 from calibrant.parameters import Discrete, Parameter
 from calibrant.report.axes import dots, hide_heights, in_logs, label, name_rows, name_ticks, strokes
 from calibrant.report.material import Material
