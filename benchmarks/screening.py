@@ -14,7 +14,7 @@ from calibrant.progress import Progress
 from calibrant.study import Study
 from calibrant.workflow.screening import screen
 
-BUNDLE = Path(__file__).resolve().parents[2] / "shared/workloads/bundle"
+BUNDLE = Path(__file__).resolve().parents[1] / "workloads/bundle"
 NAMES = [f"p{i}" for i in range(36)]
 
 

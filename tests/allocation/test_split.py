@@ -1,16 +1,16 @@
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull
+from studies import WORKLOADS
 
 from calibrant.allocation import allocate, discrepancy
 from calibrant.errors import InputError
 
-BUNDLE = Path(__file__).parents[3] / "shared/workloads/bundle/measurements.csv"
+BUNDLE = WORKLOADS / "bundle/measurements.csv"
 uniformities = st.sampled_from(["wrap-around", "centred"])
 seeded = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 
@@ -65,7 +65,6 @@ def test_units_change_nothing(inputs, uniformity):
     np.testing.assert_allclose(first.coverage, second.coverage, atol=1e-7)
 
 
-@pytest.mark.skipif(not BUNDLE.exists(), reason="the bundle workload is not beside this checkout")
 def test_the_bundle_splits_as_in_the_paper():
     inputs = np.loadtxt(BUNDLE, delimiter=",", skiprows=1, usecols=range(1, 5))
     split = allocate(inputs)

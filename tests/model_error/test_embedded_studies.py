@@ -8,13 +8,12 @@ from model_error.embedding_cases import X, Y, exponential, study
 from scipy import stats
 from typer.testing import CliRunner
 
-import calibrant
+import calibrantfrom studies import WORKLOADS
+
 from calibrant import InputError, Study
 from calibrant.cli import app
 from calibrant.workflow.embedding import rank_embeddings
 
-WORKLOADS = Path(__file__).parents[3] / "shared" / "workloads"
-needs_workloads = pytest.mark.skipif(not WORKLOADS.is_dir(), reason="../shared is absent")
 ONE = {"parameters": ["scale"]}
 
 
@@ -31,7 +30,6 @@ def codes(result):
     return [finding["code"] for finding in result.summary["findings"]]
 
 
-@needs_workloads
 @pytest.mark.parametrize("name", ["quadratic", "exponential"])
 def test_the_toys_match_an_independent_sampler(calibrate, name):
     given = Study.from_file(WORKLOADS / name / "study.toml").changed(sampler={"ess": 1000})
@@ -43,7 +41,6 @@ def test_the_toys_match_an_independent_sampler(calibrate, name):
     assert figures(result, "sd") == pytest.approx(sd, rel=0.12)
 
 
-@needs_workloads
 def test_more_data_shrink_the_posterior_but_not_the_model_error(calibrate):
     x = np.linspace(-1, 1, 101)
     truth = 6 + x**2 - 0.5 * (x + 1) ** 3.5

@@ -2,10 +2,10 @@ import csv
 import io
 import json
 import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
+from studies import WORKLOADS
 from typer.testing import CliRunner
 
 from calibrant.cli import app
@@ -18,7 +18,7 @@ from calibrant.study import Study
 from calibrant.workflow import calibrate
 from calibrant.workflow.screening import screen, screened
 
-BUNDLE = Path(__file__).parents[3] / "shared/workloads/bundle"
+BUNDLE = WORKLOADS / "bundle"
 UNIT = {"uniform": [0, 1]}
 X = np.linspace(0, 1, 12)
 
@@ -72,8 +72,6 @@ def test_effect_is_the_spread_of_the_data_in_units_of_noise(method):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_five_of_36_on_the_bundle(seed, tmp_path):
-    if not BUNDLE.exists():
-        pytest.skip("The shared workloads are absent.")
     model = runpy.run_path(BUNDLE / "model.py")["void_fraction"]
     base, padding = Study.from_file(BUNDLE / "koh.toml"), [f"p{i}" for i in range(31)]
 

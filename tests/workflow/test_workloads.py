@@ -100,10 +100,7 @@ def test_units_change_the_answer_only_by_the_unit(kind, emulator):
 def test_python_takes_the_same_tables_as_the_file():
     tables = tomllib.loads((BUNDLE / "table.toml").read_text()) | {"sampler": {"ess": 200}}
     from_file = Study(BUNDLE / "table.toml", **tables)
-    frames = {
-        name: pd.read_csv(BUNDLE / name)
-        for name in ("measurements-19.csv", "runs.csv")
-    }
+    frames = {name: pd.read_csv(BUNDLE / name) for name in ("measurements-19.csv", "runs.csv")}
     tables["data"] = tables["data"] | {"file": None, "table": frames["measurements-19.csv"]}
     in_python = Study(**tables | {"simulator": {"runs": frames["runs.csv"]}})
     assert calibrate(in_python).summary == calibrate(from_file).summary

@@ -91,10 +91,13 @@ def read_results(folder: Path, functions: Mapping[str, Callable[..., Any]]) -> C
     remedy = "Restore the folder from a copy, or calibrate again."
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] <= FORMAT:
+        if manifest["format"] <= FORMAT and "candidates" not in manifest:
             return _read(folder, manifest, functions)
     except (InputError, OSError, ValueError, LookupError, TypeError, BadZipFile, EOFError) as error:
         raise InputError(f"These results are damaged ({error}).", remedy, folder) from error
+    if "candidates" in manifest:
+        remedy = "Name one of the folders within it, or use `calibrant average`."
+        raise InputError("This is a comparison of several results.", remedy, folder)
     problem = f"These results have format {manifest['format']}, and this release reads {FORMAT}."
     raise InputError(problem, "Upgrade calibrant.", folder)
 
