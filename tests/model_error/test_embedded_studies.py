@@ -1,15 +1,14 @@
 import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from model_error.embedding_cases import X, Y, exponential, study
 from scipy import stats
+from studies import WORKLOADS
 from typer.testing import CliRunner
 
-import calibrantfrom studies import WORKLOADS
-
+import calibrant
 from calibrant import InputError, Study
 from calibrant.cli import app
 from calibrant.workflow.embedding import rank_embeddings

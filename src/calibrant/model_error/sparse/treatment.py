@@ -77,7 +77,8 @@ class Sparse(Treatment):
     def _in_full(self) -> Problem | None:
         """The problem, made to give its emulators' whole covariance."""
         problem, datasets = self.problem, self.problem.data.datasets
-        if max(map(len, [*problem.blocks, *(x.conditions for x in datasets)])) > MOST_EXACT_CELLS:
+        sizes = [*map(len, problem.blocks), *(len(each.conditions) for each in datasets)]
+        if max(sizes) > MOST_EXACT_CELLS:
             return None
         return replace(problem, data=problem.data.with_full_covariance())
 
