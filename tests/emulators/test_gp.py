@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from calibrant.emulators import GaussianProcess, gp_solve
+from calibrant.emulators import GaussianProcess, gp, gp_solve
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import Likelihood, pack, unpack
 from calibrant.emulators.surrogate import Sample
@@ -235,6 +235,39 @@ def test_the_approximations_for_many_runs_agree_with_the_exact_process(monkeypat
     assert 0.5 < np.median(sd / exact_sd) < 2
     together = large.at(tests)(new[:1, None, 1:], "variance")
     np.testing.assert_allclose(together.variance[0, 0], sd[0] ** 2, rtol=1e-2)
+
+
+@pytest.fixture
+def few_for_lean(monkeypatch):
+    monkeypatch.setattr(gp, "LEAN_RUNS", 240)
+    monkeypatch.setattr(gp, "LEAN_CENTRES", 80)
+
+
+def rippled(x):
+    return circuit(x[:, :6]) + 0.05 * np.sin(300 * x.sum(axis=1))
+
+
+@pytest.mark.usefixtures("few_for_lean")
+def test_a_lean_variance_keeps_the_mean_and_the_coverage_and_is_restored():
+    x, new = np.split(np.random.default_rng(11).random((1240, 9)), [240])
+    lean = GaussianProcess.fit(x, rippled(x))
+    assert len(lean.posterior.whiten) == 80
+    mean, sd = lean.predict(new)
+    np.testing.assert_allclose(
+        mean, GaussianProcess.given(lean.sample, lean.kernel).predict(new)[0]
+    )
+    assert np.mean(np.abs(mean - rippled(new)) < 1.96 * sd) > 0.92
+    again = GaussianProcess.restore(lean.sample, lean.state())
+    np.testing.assert_array_equal(again.predict(new), (mean, sd))
+
+
+@pytest.mark.usefixtures("few_for_lean")
+def test_the_variance_stays_exact_with_few_parameters_or_where_a_lean_one_is_worse():
+    x = np.random.default_rng(11).random((240, 9))
+    assert len(GaussianProcess.fit(x[:, :8], rippled(x)).posterior.whiten) == 240
+    # Runs in close pairs predict each other, which a third of them cannot show.
+    x[:60] = x[60:120] + 1e-3
+    assert len(GaussianProcess.fit(x, circuit(x[:, :6])).posterior.whiten) == 240
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibrant.emulators.gp_section import GaussianSection, Posterior
-from calibrant.emulators.gp_solve import solve
+from calibrant.emulators.gp_solve import EXACT_VARIANCE, solve
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import best_kernel, plain_kernel
 from calibrant.emulators.surrogate import (
@@ -28,6 +28,9 @@ MOST_TESTS = 300  # with more, the product kernel has evidence enough about the 
 LEVEL_POINTS = 32  # parameter vectors over which a test's level is averaged
 FURTHEST = 20.0  # in ranges of the inputs: a warp would overflow much beyond
 TREND = "trend_"
+# With many parameters, the sampler spends most of its time on the variance.
+LEAN_PARAMETERS, LEAN_RUNS, LEAN_CENTRES = 9, 900, 300
+LEAN_LOSS = 0.05  # nats a run, by which a variance from fewer runs may describe the errors worse
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,21 @@ class GaussianProcess(Surrogate):
             return cls.given(sample, plain_kernel(sample))
         if start is not None and (len(start.lengths), start.inputs) != sample.layout:
             start = None
-        model = cls.given(sample, best_kernel(sample, rng, start))
+        model = cls.given(sample, best_kernel(sample, rng, start))._lean()
         if not FEWEST_POINTS <= len(sample.tests) <= min(len(sample.x) / 2, MOST_TESTS):
             return model
         return replace(model, trend=cls.learn(model._levels(), rng))
 
     @classmethod
     def given(
-        cls, sample: Sample, kernel: Kernel, amplitude: float | None = None
+        cls,
+        sample: Sample,
+        kernel: Kernel,
+        amplitude: float | None = None,
+        centres: int | None = None,
     ) -> GaussianProcess:
         """With this kernel. The amplitude, in sds of y, defaults to what leave-one-out suggests."""
-        posterior, residual, variance = solve(kernel, sample.x, sample.y)
+        posterior, residual, variance = solve(kernel, sample.x, sample.y, centres)
         if amplitude is None:
             amplitude = _honest_amplitude(kernel, residual, variance)
         left_out = sample.left_out(residual, amplitude**2 * variance)
@@ -80,7 +87,8 @@ class GaussianProcess(Surrogate):
     @classmethod
     def restore(cls, sample: Sample, state: State) -> GaussianProcess:
         kernel = Kernel(state["lengths"], state["warps"], state["nugget"].item())
-        model = cls.given(sample, kernel, state["amplitude"].item())
+        centres = int(state["centres"].item()) if "centres" in state else None
+        model = cls.given(sample, kernel, state["amplitude"].item(), centres)
         trend = {key.removeprefix(TREND): state[key] for key in state if key.startswith(TREND)}
         return replace(model, trend=cls.restore(model._levels(), trend)) if trend else model
 
@@ -95,6 +103,7 @@ class GaussianProcess(Surrogate):
             "warps": self.kernel.warps,
             "nugget": np.array([self.kernel.nugget]),
             "amplitude": np.array([self.posterior.amplitude]),
+            "centres": np.array([len(self.posterior.whiten)]),
             **{TREND + key: array for key, array in trend.items()},
         }
 
@@ -122,6 +131,14 @@ class GaussianProcess(Surrogate):
 
         return corrected
 
+    def _lean(self) -> GaussianProcess:
+        """The same mean with a cheaper variance, if that describes the left-out errors as well."""
+        runs, parameters = len(self.sample.y), len(self.kernel.warps)
+        if parameters < LEAN_PARAMETERS or not LEAN_RUNS <= runs <= EXACT_VARIANCE:
+            return self
+        lean = self.given(self.sample, self.kernel, centres=LEAN_CENTRES)
+        return lean if _surprise(lean.left_out) < _surprise(self.left_out) + LEAN_LOSS else self
+
     def _level(self, section: Section) -> Floats:
         """Each test's mean over a spread of the runs' parameters."""
         sample = self.sample
@@ -132,6 +149,12 @@ class GaussianProcess(Surrogate):
     def _levels(self) -> Sample:
         tests = self.sample.tests
         return Sample.of(tests, self._level(GaussianSection(self.sample, self.posterior, tests)))
+
+
+def _surprise(left_out: LeftOut) -> float:
+    """Minus the mean log density of the errors, but for a constant."""
+    actual, predicted, sd = left_out
+    return float(np.mean(np.log(sd) + ((actual - predicted) / sd) ** 2 / 2))
 
 
 def _honest_amplitude(kernel: Kernel, residual: Floats, variance: Floats) -> float:

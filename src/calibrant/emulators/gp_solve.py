@@ -23,12 +23,15 @@ class Solution(NamedTuple):
     variance: Floats  # of that residual
 
 
-def solve(kernel: Kernel, x: Floats, y: Floats) -> Solution:
-    if len(y) <= EXACT_VARIANCE:
+def solve(kernel: Kernel, x: Floats, y: Floats, centres: int | None = None) -> Solution:
+    """The variance takes its shape from `centres` of the runs; by default, their number decides."""
+    if centres is None:
+        centres = len(y) if len(y) <= EXACT_VARIANCE else VARIANCE_CENTRES
+    if centres >= len(y):
         return _exact(kernel, x, y)
     # Evenly spread through the runs, and the same for ever: results are restored through it.
     shuffled = np.argsort(np.arange(len(y)) * (np.sqrt(5) - 1) / 2 % 1, kind="stable")
-    few, rest = np.sort(shuffled[:VARIANCE_CENTRES]), shuffled[VARIANCE_CENTRES:]
+    few, rest = np.sort(shuffled[:centres]), shuffled[centres:]
     order = np.concatenate([few, rest])
     x, y = x[order], y[order]
     small = _exact(kernel, x[: len(few)], y[: len(few)])

@@ -70,8 +70,8 @@ class KennedyOHagan(Treatment):
         def respond(z: Array) -> tuple[Prediction, ...]:
             return problem.respond(problem.parameters.from_normal(z))
 
-        terms = tuple(map(term, self.errors))
-        return Target(len(problem.parameters), respond, terms, problem.batch_limit(dense=True))
+        terms, limit = tuple(map(term, self.errors)), problem.batch_limit(dense=True)
+        return problem.target_type(len(problem.parameters), respond, terms, limit)
 
     def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments = []

@@ -50,7 +50,8 @@ class NoiseOnly(Treatment):
                 [gaussian(block.values - mean, spread) for block, (mean, spread) in pairs]
             )
 
-        return Target.whole(len(self.names), misfit, self.problem.batch_limit(dense=False))
+        limit = self.problem.batch_limit(dense=False)
+        return self.problem.target_type.whole(len(self.names), misfit, limit)
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
         mean, emulator = query.marginals(self.theta(values))

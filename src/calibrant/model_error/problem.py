@@ -15,8 +15,11 @@ from calibrant.numerics.arrays import Array, Floats, Indices, end_to_end, in_chu
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Continuous, Exponential, Parameters
 from calibrant.predictor import Prediction, Predictor, Response, Spread
+from calibrant.samplers.tails import WideTarget
+from calibrant.target import Target
 
 WORKING_NUMBERS = 600_000  # in one batch's largest array; larger ones fall out of the cache
+FEW_PARAMETERS = 8
 
 
 @dataclass(frozen=True)
@@ -147,6 +150,11 @@ class Problem:
     def certain(self, block: Block) -> bool:
         """True if the block's prediction has no spread of its own."""
         return self.predictors[block.dataset.name].exact and not block.dataset.input_sd
+
+    @property
+    def target_type(self) -> type[Target]:
+        emulated = not any(each.exact for each in self.predictors.values())
+        return WideTarget if emulated and len(self.parameters) > FEW_PARAMETERS else Target
 
     def batch_limit(self, dense: bool) -> int:
         """The most parameter vectors to take at once, with or without a covariance for each."""

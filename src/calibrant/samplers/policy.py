@@ -16,6 +16,7 @@ from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.proposal import Proposal
 from calibrant.samplers.scouting import scout
 from calibrant.samplers.search import Region, search, widened
+from calibrant.samplers.tails import WideTarget, spread_ess, tail_ess
 from calibrant.samplers.walkers import Walkers
 from calibrant.target import Target
 
@@ -28,7 +29,7 @@ RHAT_LIMIT = 1.01
 BUDGET_PER_EFFECTIVE_DRAW = 500
 DRAWS_PER_TRAJECTORY = 25  # what one move by gradients takes of the budget
 BURN_IN = 8  # sweeps
-SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the squared deviations
+SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the variances and the tails
 LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number of sweeps
 TAIL_SWEEPS = 60  # over the reach
 SCOUTED_THINNESS = 0.6  # nats
@@ -178,15 +179,17 @@ class _Stretch:
         self.shortfall = max(self.goal.ess / max(self.least_ess, 1), excess * (1 + 1e-9))
 
 
-def _spread_ess(stretch: _Stretch) -> float:
-    """The least effective sample size of a variance, from how the walkers disagree on it.
-
-    Ranks hide how far out a walker stuck, and joining the walkers into chains dilutes it.
-    """
-    paths = np.stack(stretch.points)[..., : stretch.goal.counted]
-    squares = (paths - paths.mean(axis=(0, 1))) ** 2
-    between = squares.mean(axis=0).var(axis=0, ddof=1) / paths.shape[1]
-    return float(np.nan_to_num(squares.var(axis=(0, 1)) / between).min())
+def _lacking(walkers: Walkers, stretch: _Stretch) -> float:
+    """The factor by which the stretch seems too short, by all but R-hat."""
+    goal = stretch.goal
+    paths = np.stack(stretch.points)[..., : goal.counted]
+    worth = min(stretch.least_ess, spread_ess(paths) / SPREAD_SHARE)
+    if isinstance(walkers.target, WideTarget):
+        return goal.ess / max(min(worth, tail_ess(paths) / SPREAD_SHARE), 1)
+    lacking, reach = goal.ess / max(worth, 1), walkers.movers[0].reach
+    if reach < LEAST_REACH:
+        return max(lacking, TAIL_SWEEPS / stretch.sweeps / max(reach, 1e-6))
+    return lacking
 
 
 def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _Stretch:
@@ -216,10 +219,7 @@ def _walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> _
             stretch.diagnose()
             efficiency = stretch.least_ess / stretch.sweeps
             report(stretch.sweeps)
-            lacking = goal.ess / max(min(stretch.least_ess, _spread_ess(stretch) / SPREAD_SHARE), 1)
-            reach = shared.reach
-            if reach < LEAST_REACH:
-                lacking = max(lacking, TAIL_SWEEPS / stretch.sweeps / max(reach, 1e-6))
+            lacking = _lacking(walkers, stretch)
             stretch.shortfall = max(stretch.shortfall, lacking)
             if stretch.shortfall <= 1 or spent >= budget:
                 return stretch
