@@ -39,10 +39,10 @@ def test_no_coordinate_leaves_the_support(given, reference):
     )
 
 
-@pytest.mark.parametrize(("squared", "shape"), [(False, 1), (True, 0.5)])
-def test_amplitude_priors_are_weibull(squared, shape):
-    expected = stats.weibull_min(shape, scale=3).ppf(stats.norm.cdf(Z))
-    np.testing.assert_allclose(Exponential(3, squared).from_normal(Z), expected, rtol=1e-9)
+@pytest.mark.parametrize("power", [1, 2.5])
+def test_amplitude_priors_are_weibull(power):
+    expected = stats.weibull_min(1 / power, scale=3).ppf(stats.norm.cdf(Z))
+    np.testing.assert_allclose(Exponential(3, power).from_normal(Z), expected, rtol=1e-9)
 
 
 def test_nominal_defaults_to_the_median_and_the_unit_box_round_trips():

@@ -19,6 +19,7 @@ from calibrant.parameters import Continuous, Exponential
 from calibrant.predictor import Prediction
 
 CACHED_NUMBERS = 40_000  # kernel entries that stay in the processor's cache
+AMPLITUDE_POWER = 2.5  # at 2, a right simulator's intervals were over twice as wide as need be
 LENGTH_SPREAD = 0.75  # of a log length scale: seldom as short as noise or as long as a constant
 NEW_TEST = -1
 
@@ -97,7 +98,7 @@ class Discrepancy:
         def amplitudes(kind: str) -> list[Unknown]:
             # A plain exponential keeps an error alive that is not there, and triples the intervals.
             pairs = self.scales.items()
-            return [Unknown(f"{name}.{kind}", Exponential(x, squared=True)) for name, x in pairs]
+            return [Unknown(f"{name}.{kind}", Exponential(x, AMPLITUDE_POWER)) for name, x in pairs]
 
         names, outputs = self.features.names, list(self.scales)
         unknowns = amplitudes("amplitude")

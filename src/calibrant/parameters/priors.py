@@ -141,19 +141,19 @@ class Discrete:
 class Exponential:
     """The prior of a noise level or an amplitude: it shrinks towards zero.
 
-    With `squared`, the value's root is exponential, which puts more mass near zero and more in
-    the tail. Its density is then that of the root, since the value's own has no maximum.
+    It is `scale` times an exponential variable to a `power`. Above one, that puts more mass near
+    zero and more in the tail; the density is then the variable's, as the value's has no maximum.
     """
 
     scale: float
-    squared: bool = False
+    power: float = 1.0
     low, high, log = 0.0, inf, False
 
     def from_normal(self, z: Array) -> Array:
-        return self.scale * (-special(z).log_ndtr(-z)) ** (2 if self.squared else 1)
+        return self.scale * (-special(z).log_ndtr(-z)) ** self.power
 
     def log_density(self, value: Array) -> Array:
-        return -((value / self.scale) ** (0.5 if self.squared else 1)) - log(self.scale)
+        return -((value / self.scale) ** (1 / self.power)) - log(self.scale)
 
 
 type Prior = Continuous | Discrete
