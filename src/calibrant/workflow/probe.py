@@ -53,7 +53,8 @@ class Probe:
                 handed = hand_over()  # now, in case the process is killed during the next
         each = self._seconds_in_a_batch() if vectorised and least <= PAUSE_SECONDS else least
         if quick := bool(each <= limit):
-            self.direct.calls.made += len(made) - handed
+            # However many timings the clock asked for, so that the summary follows the seed alone.
+            self.direct.calls.made += not handed
             if handed or CLOSE_CALL * each > limit:
                 journal.write("quick", True)
         else:
