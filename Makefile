@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench coverage examples
 
 demo: $(VENV)/.runtime
-	@test -d build/demo || $(BIN)/calibrant example boiling build/demo
+	@test -d build/demo || $(BIN)/calibrant example cooling build/demo
 	$(BIN)/calibrant run build/demo/study.toml
 
 test: lint
