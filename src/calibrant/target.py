@@ -33,6 +33,8 @@ class Target:
     terms: tuple[Term, ...]
     batch_limit: int = 4096  # the most points that fit in memory at once
     traceable: bool = False  # JAX can differentiate it
+    # Costly, and so wide that independent draws always leave some tail slowly.
+    many_tails: bool = False
 
     @classmethod
     def whole(

@@ -1,5 +1,7 @@
 """The stopping rule for wide posteriors through an emulator."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,7 +11,8 @@ from studies import line_study
 from calibrant.numerics.gaussian import independent
 from calibrant.progress import SILENT
 from calibrant.samplers.policy import Goal, sample
-from calibrant.samplers.tails import WideTarget, tail_ess
+from calibrant.samplers.tails import tail_ess
+from calibrant.target import Target
 from calibrant.workflow.setup import opened
 
 
@@ -29,7 +32,8 @@ def test_a_walker_stuck_in_a_tail_is_noticed(side):
 @pytest.mark.parametrize("seed", range(3))
 def test_interval_ends_match_truncated_normals(seed):
     centres, sds = np.linspace(0.02, 0.98, 12), np.resize([0.02, 0.1, 0.5], 12)
-    target = WideTarget.whole(12, lambda z: independent(centres - ndtr(z), sds[None] ** 2))
+    target = Target.whole(12, lambda z: independent(centres - ndtr(z), sds[None] ** 2))
+    target = replace(target, many_tails=True)
     posterior = sample(target, Goal(1000, 12), np.random.default_rng(seed))
     assert posterior.converged
     exact = stats.truncnorm(-centres / sds, (1 - centres) / sds, centres, sds)
@@ -60,4 +64,4 @@ def test_it_serves_emulated_studies_of_over_eight_parameters(kind, count, emulat
         setup.prepare()
         treatment = setup.treatment()
         for each in (treatment, treatment.without(0)):
-            assert isinstance(each.target(), WideTarget) == (emulated and count > 8)
+            assert each.target().many_tails == (emulated and count > 8)

@@ -9,7 +9,8 @@ from calibrant.finding import Finding
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Parameters
 from calibrant.runs import Failure, Run
-from calibrant.samplers.policy import RHAT_LIMIT, Goal, Posterior
+from calibrant.samplers.goal import RHAT_LIMIT, Goal
+from calibrant.samplers.policy import Posterior
 
 UNREACHABLE = 8.0  # prior sds: a sampler may probe out here, and a failure costs no probability
 

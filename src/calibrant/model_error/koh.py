@@ -71,7 +71,7 @@ class KennedyOHagan(Treatment):
             return problem.respond(problem.parameters.from_normal(z))
 
         terms, limit = tuple(map(term, self.errors)), problem.batch_limit(dense=True)
-        return problem.target_type(len(problem.parameters), respond, terms, limit)
+        return Target(len(problem.parameters), respond, terms, limit, many_tails=problem.many_tails)
 
     def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments = []

@@ -1,6 +1,6 @@
 """No model error: `y = f(x, θ) + ε`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -51,7 +51,8 @@ class NoiseOnly(Treatment):
             )
 
         limit = self.problem.batch_limit(dense=False)
-        return self.problem.target_type.whole(len(self.names), misfit, limit)
+        whole = Target.whole(len(self.names), misfit, limit)
+        return replace(whole, many_tails=self.problem.many_tails)
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
         mean, emulator = query.marginals(self.theta(values))

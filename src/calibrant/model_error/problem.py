@@ -15,8 +15,6 @@ from calibrant.numerics.arrays import Array, Floats, Indices, end_to_end, in_chu
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Continuous, Exponential, Parameters
 from calibrant.predictor import Prediction, Predictor, Response, Spread
-from calibrant.samplers.tails import WideTarget
-from calibrant.target import Target
 
 WORKING_NUMBERS = 600_000  # in one batch's largest array; larger ones fall out of the cache
 FEW_PARAMETERS = 8
@@ -152,9 +150,9 @@ class Problem:
         return self.predictors[block.dataset.name].exact and not block.dataset.input_sd
 
     @property
-    def target_type(self) -> type[Target]:
+    def many_tails(self) -> bool:
         emulated = not any(each.exact for each in self.predictors.values())
-        return WideTarget if emulated and len(self.parameters) > FEW_PARAMETERS else Target
+        return emulated and len(self.parameters) > FEW_PARAMETERS
 
     def batch_limit(self, dense: bool) -> int:
         """The most parameter vectors to take at once, with or without a covariance for each."""

@@ -10,7 +10,10 @@ from calibrant.numerics.gaussian import Misfit
 
 STEP = 1e-6  # of the finite differences; coordinates are of order one
 LONGEST_MOVE = 2.0
-DAMPINGS = np.array([0.03, 1.0, 30.0])  # tried side by side, as multiples of the last that worked
+# Tried side by side: multiples of the last damping that worked, and shares of the step that gives.
+# Where a variance is fitted, Gauss-Newton sees half the curvature, and a whole step overshoots.
+DAMPINGS = np.array([0.03, 0.03, 0.03, 1.0, 30.0])
+SHARES = np.array([1.0, 0.4, 0.12, 1.0, 1.0])
 STRAIGHT_STEPS = 15
 TOLERANCE = 1e-3  # of the log density
 
@@ -60,7 +63,7 @@ def climb(
         jacobian, slope, axes[active], sharpness[active] = _linearise(aimed, points[active], here)
         along = np.matvec(axes[active], slope)
         tried = damping[active, None] * DAMPINGS
-        stiffness = sharpness[active, None] ** 2 + tried[..., None]
+        stiffness = (sharpness[active, None] ** 2 + tried[..., None]) / SHARES[:, None]
         moves = (along[:, None] / stiffness) @ axes[active]
         moves /= np.maximum(np.linalg.norm(moves, axis=-1, keepdims=True) / LONGEST_MOVE, 1)
         trials = (points[active, None] + moves).reshape(-1, size)

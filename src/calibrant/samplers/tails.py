@@ -3,17 +3,8 @@
 import numpy as np
 
 from calibrant.numerics.arrays import Floats
-from calibrant.target import Target
 
 TAIL = 0.025
-
-
-class WideTarget(Target):
-    """Costly, and with many parameters, so its tails are judged by `tail_ess`.
-
-    Among many tails there is always one that independent draws seldom leave, however well the
-    local moves do.
-    """
 
 
 def spread_ess(paths: Floats) -> float:

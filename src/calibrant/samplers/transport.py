@@ -27,7 +27,8 @@ class Shear(NamedTuple):
 
     mirror: Floats  # [columns, columns]
     axis: int
-    factors: Indices  # [3, terms]: each term is a product of these columns of `_basis`
+    functions: Indices  # the rows of `_basis` that it uses
+    factors: Indices  # [3, terms]: each term is a product of these among the `functions`
     coefficients: Floats  # [terms, 2]: of the shift and of the log scale
     log_unit: float
     known: Floats  # [2, columns]: the range that the functions were fitted over
@@ -45,7 +46,8 @@ class Shear(NamedTuple):
         return points @ self.mirror, log_scale
 
     def _at(self, points: Floats) -> tuple[Floats, Floats]:
-        shift, log_scale = self.coefficients.T @ _basis(points)[self.factors].prod(axis=0)
+        first, second, third = _basis(points, self.functions)[self.factors]
+        shift, log_scale = self.coefficients.T @ (first * second * third)
         # Past its points a curve is a guess. Widening there lets walkers find where it errs.
         beyond = np.maximum(np.maximum(self.known[0] - points, points - self.known[1]), 0)
         doubt = np.log1p(np.vecdot(beyond, beyond) / TRUSTED_BEYOND**2)
@@ -122,7 +124,7 @@ def _fit_shear(
     """With its gain in nats for each term; None if a linear relation does as well."""
     points = points @ mirror
     factors, simple = _dictionary(points.shape[1], size, axis)
-    basis, response = _basis(points), points[:, axis]
+    basis, response = _basis(points, np.arange(factors.max() + 1)), points[:, axis]
     terms = basis[factors[0]]
     terms[simple:] *= basis[factors[1, simple:]] * basis[factors[2, simple:]]
     log_scale, linear = np.zeros(len(points)), _select(terms[:size], response, weights, worth, size)
@@ -148,10 +150,12 @@ def _fit_shear(
         return None
     coefficients = np.column_stack([shift, np.pad(scale, (0, len(shift) - simple))])
     used = coefficients.any(axis=1)
+    used[0] = True
     curves = factors[:, size:][:, shift[size:] != 0]
     bending = np.isin(np.arange(points.shape[1]), (curves[curves > 0] - 1) % points.shape[1])
     known = np.where(bending, np.sort(points, axis=0)[[2, -3]], [[-np.inf], [np.inf]])
-    shear = Shear(mirror, axis, factors[:, used], coefficients[used], log_unit, known)
+    functions, among = np.unique(factors[:, used], return_inverse=True)
+    shear = Shear(mirror, axis, functions, among, coefficients[used], log_unit, known)
     return gain / sqrt(count), shear
 
 
@@ -195,10 +199,14 @@ def _bounded(log_scale: Floats) -> Floats:
     return np.minimum(np.maximum(log_scale, -LOG_SCALE_LIMIT), LOG_SCALE_LIMIT)
 
 
-def _basis(points: Floats) -> Floats:
-    """[functions, points]: one, each column, then each column's hinge at every knot."""
-    hinges = np.sqrt((points.T - KNOTS[:, None, None]) ** 2 + 0.3).reshape(-1, len(points))
-    return np.concatenate([np.ones((1, len(points))), points.T, hinges])
+def _basis(points: Floats, functions: Indices) -> Floats:
+    """These rising rows, the first included, of: one, each column, each column at every hinge."""
+    knots, columns = np.divmod(functions - 1, points.shape[1])
+    values, first_hinge = points.T[columns], knots.searchsorted(1)
+    values[0] = 1
+    hinges = values[first_hinge:] - KNOTS[knots[first_hinge:] - 1, None]
+    values[first_hinge:] = np.sqrt(hinges * hinges + 0.3)
+    return values
 
 
 @cache
