@@ -27,6 +27,7 @@ from calibrant.model_error.sparse import Sparse, needs_approximation, references
 from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
 from calibrant.numerics.arrays import Array, Floats
 from calibrant.numerics.gaussian import add_spreads, inverse_roots
+from calibrant.numerics.machine import in_threads
 from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction
 from calibrant.target import Target, Term
@@ -62,8 +63,12 @@ class KennedyOHagan(Treatment):
         def term(error: BlockError) -> Term:
             unknowns, certain = error.unknowns, problem.certain(error.block)
 
+            def factorise(values: Floats) -> Array:
+                return prepare_covariance(error.covariance(values), certain)
+
             def prepare(z: Array) -> Array:
-                return prepare_covariance(error.covariance(from_normal(unknowns, z)), certain)
+                values = from_normal(unknowns, z)
+                return in_threads(factorise, values, numbers=len(error.block) ** 2)
 
             return Term(len(unknowns), prepare, partial(prepared_misfit, error.block.values))
 
@@ -77,7 +82,8 @@ class KennedyOHagan(Treatment):
         moments = []
         predictions = self.problem.respond(self.theta(values))
         for error, prediction in zip(self.errors, predictions, strict=True):
-            covariance = error.covariance(self.columns(values, error.unknowns))
+            own = self.columns(values, error.unknowns)
+            covariance = in_threads(error.covariance, own, numbers=len(error.block) ** 2)
             if prediction.spread is not None:
                 covariance = add_spreads(covariance, prediction.spread)
             moments.append((prediction.mean, covariance))

@@ -149,7 +149,7 @@ class Treatment(ABC):
                 log_density[:, present] += each.log_density
             return Conditional(np.hstack(errors), np.hstack(variances), log_density)
 
-        return in_chunks(evaluate, values, self.target().batch_limit // 4)
+        return in_chunks(evaluate, values, self.target().batch_limit)
 
 
 def from_normal(unknowns: Sequence[Unknown], z: Array) -> Array:

@@ -60,15 +60,16 @@ def in_chunks[T](function: Callable[[Array], T], batch: Array, size: int) -> T:
     """`function(batch)` a few rows at a time. It returns an array or nested tuples of them."""
     if len(batch) <= max(size, 1):
         return function(batch)
-    joined: T = _join([function(batch[part]) for part in chunks(len(batch), size)])
-    return joined
+    whole: T = joined([function(batch[part]) for part in chunks(len(batch), size)])
+    return whole
 
 
-def _join(parts: list[Any]) -> Any:
+def joined(parts: list[Any]) -> Any:
+    """Batches end to end. Each is an array or nested tuples of them."""
     first = parts[0]
     if first is None:
         return None
     if not isinstance(first, tuple):
         return namespace(first).concatenate(parts)
-    fields = [_join(list(field)) for field in zip(*parts, strict=True)]
+    fields = [joined(list(field)) for field in zip(*parts, strict=True)]
     return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)

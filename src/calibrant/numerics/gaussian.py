@@ -1,6 +1,7 @@
 """Gaussian densities for a batch of residuals, and what each part says of the rest."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import log, pi
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from calibrant.numerics.arrays import Array, Floats, Indices, end_to_end, namespace
+from calibrant.numerics.machine import in_threads
 
 LOG_ROOT_TWO_PI = log(2 * pi) / 2
+# Here products of halves beat LAPACK's inverse, and leave the interpreter free for other threads.
+HALVED_SIDES = range(96, 512)
 
 
 class Misfit(NamedTuple):
@@ -48,7 +52,7 @@ def correlated(residuals: Array, root: Array) -> Misfit:
 
 
 def gaussian(residuals: Array, spread: Array) -> Misfit:
-    """`spread` is a variance [batch, count], or a covariance [batch, count, count] to overwrite."""
+    """`spread` is a variance [batch, count], or a covariance [batch, count, count]."""
     if spread.ndim == 2:
         return independent(residuals, spread)
     return correlated(residuals, cholesky(spread))
@@ -94,16 +98,13 @@ def block_diagonal(blocks: Sequence[Array]) -> Array:
 
 
 def cholesky(covariance: Array) -> Array:
-    """Lower factors of [batch, n, n], NaN where there is none. It overwrites a NumPy argument."""
-    xp = namespace(covariance)
-    if xp is not np:
-        return xp.linalg.cholesky(covariance)
-    # A symmetric C-ordered matrix is its own Fortran-ordered transpose, so LAPACK works in place.
-    roots = np.ascontiguousarray(covariance).mT
-    for matrix in roots:
-        if lapack.dpotrf(matrix, lower=1, clean=1, overwrite_a=1)[1]:
-            matrix[...] = np.nan
-    return roots
+    """Lower factors of [batch, n, n], NaN where there is none."""
+    try:
+        return namespace(covariance).linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        if len(covariance) == 1:
+            return np.full_like(covariance, np.nan)
+        return np.concatenate([cholesky(matrix[None]) for matrix in covariance])
 
 
 def whiten(root: Array, vectors: Array) -> Array:
@@ -112,17 +113,27 @@ def whiten(root: Array, vectors: Array) -> Array:
         from jax.scipy.linalg import solve_triangular
 
         return solve_triangular(root, vectors[..., None], lower=True)[..., 0]
+    # The transpose is in Fortran's order, so BLAS needs no copy of it.
     if len(root) == 1:
-        return blas.dtrsm(1.0, root[0], vectors.T, lower=1).T
+        return blas.dtrsm(1.0, root[0].T, vectors.T, trans_a=1).T
     vectors = np.broadcast_to(vectors, root.shape[:-1])
-    return np.array([blas.dtrsv(*pair, lower=1) for pair in zip(root, vectors, strict=True)])
+    return np.array([blas.dtrsv(*pair, trans=1) for pair in zip(root.mT, vectors, strict=True)])
 
 
 def inverse_roots(covariance: Floats) -> Floats:
-    """Lower triangular W with `W.T @ W` the precision. It overwrites the argument."""
-    roots: Floats = cholesky(covariance)
-    for matrix in roots:
-        lapack.dtrtri(matrix, lower=1, overwrite_c=1)
+    """Lower triangular W with `W.T @ W` the precision."""
+    return _invert(cholesky(covariance))
+
+
+def _invert(roots: Floats) -> Floats:
+    """In place."""
+    if roots.shape[-1] not in HALVED_SIDES:
+        for matrix in roots.mT:
+            matrix[...] = lapack.dtrtri(matrix, overwrite_c=1)[0]
+        return roots
+    half = roots.shape[-1] // 2
+    upper, lower = _invert(roots[:, :half, :half]), _invert(roots[:, half:, half:])
+    roots[:, half:, :half] = -lower @ roots[:, half:, :half] @ upper
     return roots
 
 
@@ -135,19 +146,28 @@ class Conditional(NamedTuple):
 
 
 def leave_groups_out(residuals: Floats, spread: Floats, group: Indices, groups: int) -> Conditional:
-    """`spread` is a variance [batch, count], or a covariance [batch, count, count] to overwrite."""
+    """`spread` is a variance [batch, count], or a covariance [batch, count, count]."""
+    if spread.ndim == 3:
+        condition = partial(_leave_correlated_out, group=group, groups=groups)
+        numbers = spread[0].size if len(spread) > 1 else 0
+        return in_threads(condition, residuals, spread, numbers=numbers)
     log_density = np.zeros((len(residuals), groups))
-    if spread.ndim == 2:
-        each = -(residuals**2 / spread + np.log(spread)) / 2 - LOG_ROOT_TWO_PI
-        np.add.at(log_density.T, group, each.T)
-        return Conditional(residuals, np.broadcast_to(spread, residuals.shape), log_density)
-    whitener = inverse_roots(spread)
+    each = -(residuals**2 / spread + np.log(spread)) / 2 - LOG_ROOT_TWO_PI
+    np.add.at(log_density.T, group, each.T)
+    return Conditional(residuals, np.broadcast_to(spread, residuals.shape), log_density)
+
+
+def _leave_correlated_out(
+    residuals: Floats, covariance: Floats, group: Indices, groups: int
+) -> Conditional:
+    whitener = inverse_roots(covariance)
     pull = np.vecmat(np.matvec(whitener, residuals), whitener)
     sizes = np.bincount(group, minlength=groups)
     if sizes.max() == 1:
         variance = 1 / np.einsum("bij,bij->bj", whitener, whitener)
         return leave_groups_out(pull * variance, variance, group, groups)
     errors, variance = np.empty_like(pull), np.empty_like(pull)
+    log_density = np.zeros((len(residuals), groups))
     for label in np.flatnonzero(sizes):
         members = np.flatnonzero(group == label)
         columns = whitener[..., members]

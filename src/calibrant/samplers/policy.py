@@ -90,17 +90,14 @@ def _sample_by_gradients(
 
     walkers = GradientWalkers(target, CHAINS)
     record, budget = Record(walkers, goal), max(goal.budget // CHAINS // DRAWS_PER_TRAJECTORY, 8)
-    done = 0.0
-
-    def report() -> None:
-        progress.update(int(min(done, goal.ess)), "effective draws")
-
     with np.errstate(all="ignore"):
         walkers.warm_up(start, rng, progress)
         progress.start("Sampling", goal.ess)
-        more = max(goal.ess // CHAINS, 8)
+        more, done = max(goal.ess // CHAINS, 8), 0.0
         while True:
-            record.extend(min(more, budget - record.sweeps), rng, report)
+            for _ in range(min(more, budget - record.sweeps)):
+                record.sweep(rng)
+                progress.update(int(min(done, goal.ess)), "effective draws")
             stretch = record.stretch(0)
             done, mixed = stretch.least_ess, stretch.shortfall <= 1
             if mixed or record.sweeps >= budget:

@@ -1,6 +1,5 @@
 """Where the walkers have been, and how near any stretch of that comes to the goal."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
 
@@ -68,17 +67,15 @@ class Record:
         self._heights: list[Floats] = []
         self._most = max(int(KEPT * max(goal.ess, 1000)) // len(walkers.points), 8)
 
-    def extend(self, sweeps: int, rng: Generator, report: Callable[[], None]) -> None:
-        for _ in range(sweeps):
-            self.walkers.sweep(rng)
-            self.sweeps += 1
-            report()
-            if self.sweeps % self._thinning == 0:
-                self._points.append(self.walkers.points.copy())
-                self._heights.append(self.walkers.log_posterior)
-            if len(self._points) == 8 * self._most:
-                self._points, self._heights = self._points[1::2], self._heights[1::2]
-                self._thinning *= 2
+    def sweep(self, rng: Generator) -> None:
+        self.walkers.sweep(rng)
+        self.sweeps += 1
+        if self.sweeps % self._thinning == 0:
+            self._points.append(self.walkers.points.copy())
+            self._heights.append(self.walkers.log_posterior)
+        if len(self._points) == 8 * self._most:
+            self._points, self._heights = self._points[1::2], self._heights[1::2]
+            self._thinning *= 2
 
     def since(self, sweep: int) -> tuple[Floats, Floats]:
         """Points and log posteriors after so many sweeps, evenly thinned; sweeps come first."""

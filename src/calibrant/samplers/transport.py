@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, Mask
 
 KNOTS = np.array([-2.0, -1.2, -0.5, 0.0, 0.5, 1.2, 2.0])  # of smooth hinges, in sds
 MOST_TERMS = 14  # chosen by one regression
@@ -128,12 +128,15 @@ def _fit_shear(
     terms = basis[factors[0]]
     terms[simple:] *= basis[factors[1, simple:]] * basis[factors[2, simple:]]
     log_scale, linear = np.zeros(len(points)), _select(terms[:size], response, weights, worth, size)
+    # Walkers reach a funnel's mouth still narrow, and a width that fell there would wall them in.
+    knots, columns = np.divmod(factors[0, :simple] - 1, points.shape[1])
+    upward = (knots > 0) & (columns >= size)
     for _ in range(6):
         shift = _select(terms, response, weights * np.exp(-2 * log_scale), worth, size)
         errors = (response - shift @ terms) * np.exp(-log_scale)
         # A step of Fisher scoring, on a robust measure of each error's size.
         sizes = np.log(errors**2 + 0.05 * (weights @ np.abs(errors)) ** 2 + 1e-300) / 1.6
-        scale = _select(terms[:simple], log_scale + sizes, weights, worth, 1)
+        scale = _select(terms[:simple], log_scale + sizes, weights, worth, 1, upward)
         scale[0] -= weights @ (scale @ terms[:simple])
         log_scale, before = _bounded(scale @ terms[:simple]), log_scale
         if weights @ (log_scale - before) ** 2 < 0.01:
@@ -159,8 +162,18 @@ def _fit_shear(
     return gain / sqrt(count), shear
 
 
-def _select(terms: Floats, response: Floats, weights: Floats, worth: float, forced: int) -> Floats:
-    """Least squares on the first `forced` terms, then on others while they beat luck."""
+def _select(
+    terms: Floats,
+    response: Floats,
+    weights: Floats,
+    worth: float,
+    forced: int,
+    upward: Mask | bool = False,
+) -> Floats:
+    """Least squares on the first `forced` terms, then on others while they beat luck.
+
+    An `upward` term is taken only where it adds.
+    """
     root = np.sqrt(weights)
     terms, left = terms * root, response * root
     whole = np.vecdot(terms, terms)
@@ -170,6 +183,7 @@ def _select(terms: Floats, response: Floats, weights: Floats, worth: float, forc
     axes = np.empty((forced + MOST_TERMS, len(root)))
     for turn in range(len(axes)):
         gains = pull**2 / np.where(unexplained > 1e-13 * whole, unexplained, np.inf)
+        gains[upward & (pull < 0)] = 0
         best = turn if turn < forced else int(gains.argmax())
         if not gains[best] > (turn >= forced) * luck * remaining:
             if turn < forced:

@@ -20,11 +20,9 @@ SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the variances 
 GOOD_ACCEPTANCE = 0.6
 LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number of sweeps
 TAIL_SWEEPS = 60  # over the reach
-STUCK_REACH = 0.1 * LEAST_REACH
+TRUSTED_REACH = 0.15
+STUCK_REACH = 0.055
 SCOUTED_THINNESS = 0.6  # nats
-import os
-E_=lambda k,d: float(os.environ.get(k,d))
-DEBUG=E_("DEBUG",0)
 
 
 class Verdict(NamedTuple):
@@ -42,50 +40,55 @@ class Verdict(NamedTuple):
 
 
 def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Verdict:
-    record, shared = Record(walkers, goal), walkers.movers[0]
+    """Draws made before the moves last learnt are kept, unless they hold the others back."""
+    record, efficiency = Record(walkers, goal), 0.0  # effective draws a sweep, as last measured
     budget = max(goal.budget // len(walkers.points), 2 * BURN_IN)
     starts = [0]  # the sweeps after which the moves changed, and a stretch may begin
-    efficiency = 0.0  # effective draws a sweep, as last measured
 
-    def report() -> None:
-        done = int(efficiency * (record.sweeps - starts[0]))
-        progress.update(min(done, goal.ess), "effective draws")
+    def extend(sweeps: int) -> None:
+        for _ in range(min(sweeps, budget - record.sweeps)):
+            record.sweep(rng)
+            done = int(efficiency * (record.sweeps - starts[0]))
+            progress.update(min(done, goal.ess), "effective draws")
 
-    record.extend(BURN_IN, rng, report)
+    shared, more = walkers.movers[0], 2 * BURN_IN
+    extend(BURN_IN)
     if shared.curved or min(mover.acceptance for mover in walkers.movers) < GOOD_ACCEPTANCE:
         _adapt(walkers, walkers.movers, record, 0, rng)
-    more = 2 * BURN_IN
     if shared.curved and budget > 9 * BURN_IN:
         # The tails of a curved posterior are not trusted before a second lesson.
-        record.extend(more, rng, report)
+        extend(more)
         _adapt(walkers, walkers.movers, record, BURN_IN, rng)
         more *= 2
-    starts, lessons = [record.sweeps], 0
+    starts = [record.sweeps]
     while True:
-        record.extend(min(more, budget - record.sweeps), rng, report)
-        verdicts = [_judge(walkers, record.stretch(start)) for start in starts[:2]]
-        if verdicts[-1].remaining < verdicts[0].remaining:
-            del starts[0], verdicts[0]
-        verdict, stretch = verdicts[0], verdicts[0].stretch
-        efficiency = stretch.least_ess / stretch.sweeps
-        report()
-        if DEBUG: print(f"   n={record.sweeps} starts={starts} ess={stretch.least_ess:.0f}/{np.nanmin(stretch.ess):.0f} rh={np.nanmax(stretch.rhat):.3f} lack={verdict.lacking:.2f} acc={[round(m.acceptance,2) for m in walkers.movers]} reach={[round(m.reach,2) for m in walkers.movers]}")
+        extend(more)
+        verdict, *later = (_judge(walkers, record.stretch(start)) for start in starts[:2])
+        if later and later[0].remaining < verdict.remaining:
+            verdict, starts = later[0], starts[1:]
         if verdict.shortfall <= 1 or record.sweeps >= budget:
             return verdict
+        efficiency = verdict.stretch.least_ess / verdict.stretch.sweeps
         # R-hat is too noisy to plan by, so it asks for modest extensions only.
         needed = max(verdict.lacking * 1.03, min(verdict.shortfall, 1.5))
-        more = ceil(stretch.sweeps * np.clip(needed - 1, 0.08, 1))
-        poor = [mover for mover in walkers.movers if _poor(mover)]
-        due = record.sweeps - starts[-1] >= record.sweeps * E_("DUE",0.4)
-        if poor and due and verdict.remaining > max(E_("REM",0.5) * record.sweeps, E_("MINREM",40)):
-            stuck = shared.reach < E_("DROP",0.15)
+        more = ceil(verdict.stretch.sweeps * np.clip(needed - 1, 0.08, 1))
+        if _time_to_learn(verdict, record.sweeps, starts[-1], budget) and (poor := _poor(walkers)):
+            # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
+            earlier = starts if shared.reach >= TRUSTED_REACH else []
             _adapt(walkers, poor, record, starts[0], rng)
-            starts = [record.sweeps] if stuck else [*starts, record.sweeps]
-            more = max(more, record.sweeps // 2)
+            starts, more = [*earlier, record.sweeps], max(more, record.sweeps // 2)
 
 
-def _poor(mover: Mover) -> bool:
-    return mover.acceptance < GOOD_ACCEPTANCE or mover.reach < LEAST_REACH
+def _time_to_learn(verdict: Verdict, sweeps: int, last_lesson: int, budget: int) -> bool:
+    """Lessons come ever more rarely, and only while enough work remains to repay them."""
+    if sweeps < last_lesson / 0.6 or sweeps > 0.6 * budget:
+        return False
+    overdue = sweeps > 2 * last_lesson + 16 * BURN_IN and verdict.shortfall > 1.1
+    return overdue or verdict.remaining > max(sweeps / 2, 5 * BURN_IN)
+
+
+def _poor(walkers: Walkers) -> list[Mover]:
+    return [x for x in walkers.movers if x.acceptance < GOOD_ACCEPTANCE or x.reach < LEAST_REACH]
 
 
 def _judge(walkers: Walkers, stretch: Stretch) -> Verdict:

@@ -12,6 +12,7 @@ from calibrant.errors import SimulatorError, located
 from calibrant.execution.wave import describe
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Plan, Treatment
+from calibrant.numerics.machine import retain_freed_memory
 from calibrant.parameters import Parameters, quantiles
 from calibrant.progress import Progress
 from calibrant.study import Study
@@ -85,6 +86,7 @@ def opened(study: Study, store: StoreFolder, progress: Progress) -> Iterator[Set
     """Spends no run and writes nothing. The store defaults to a folder beside the study."""
     if store is None:
         store = (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
+    retain_freed_memory()
     small = max(map(len, study.data.series.values())) < THREADED_SIDE
     with ExitStack() as stack, located(study.file), threadpool_limits(1 if small else None, "blas"):
         plan = study.method.plan(study.parameters, study.data.only(study.training))

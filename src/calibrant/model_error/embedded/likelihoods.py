@@ -85,7 +85,7 @@ class Joint(Likelihood):
         # Woodbury's identity, as least squares in the germ.
         factor = pushed.factor / xp.sqrt(variance)[:, None]
         precision = factor @ factor.mT + xp.eye(factor.shape[1])
-        diagonal = xp.diagonal(cholesky(precision + 0.0), axis1=1, axis2=2)
+        diagonal = xp.diagonal(cholesky(precision), axis1=1, axis2=2)
         usable = xp.isfinite(diagonal).all(axis=1)[:, None, None]
         precision = xp.where(usable, precision, xp.eye(factor.shape[1]))
         germ = xp.linalg.solve(precision, factor @ white[..., None])

@@ -1,0 +1,38 @@
+"""Use of the cores and the memory. Neither changes a result."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
+import numpy as np
+
+from calibrant.numerics.arrays import Array, chunks, joined
+
+THREAD_NUMBERS = 100_000  # with fewer to work on, a thread costs more than it saves
+
+
+def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> T:
+    """`function(*batches)`, with the rows shared among the cores. It must call no user's code.
+
+    `numbers` is the size of one row's largest array.
+    """
+    count = len(batches[0])
+    threads = min(os.process_cpu_count() or 1, count, count * numbers // THREAD_NUMBERS)
+    if threads < 2:
+        return function(*batches)
+    first, *others = ([x[part] for x in batches] for part in chunks(count, -(-count // threads)))
+    with ThreadPoolExecutor(len(others)) as pool:
+        # The context carries NumPy's handling of floating-point errors.
+        futures = [pool.submit(copy_context().run, function, *each) for each in others]
+        whole: T = joined([function(*first), *(future.result() for future in futures)])
+    return whole
+
+
+def retain_freed_memory() -> None:
+    """Spares the page faults of temporary arrays, which can take two thirds of the time.
+
+    glibc hands freed memory back to the system, until it has once freed a larger block: see
+    M_MMAP_THRESHOLD in mallopt(3). This is the largest that counts, and it is never touched.
+    """
+    np.empty(32_000_000, np.uint8)
