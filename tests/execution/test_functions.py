@@ -18,13 +18,13 @@ def test_importing_the_runner_is_cheap():
     assert not modules & {"dask", "jinja2", "multiprocessing", "cloudpickle", "jax", "pandas"}
 
 
-def test_a_quick_function_gets_no_pool():
-    with Runner(Model(), Execution(workers=2)) as runner:
+def test_a_quick_function_gets_no_pool(tmp_path):
+    with Runner(Model(), Execution(workers=2), tmp_path) as runner:
         assert pids(runner.run(runs_at(range(50)))) == {os.getpid()}
 
 
-def test_a_slow_function_runs_in_workers_without_jax():
-    with Runner(Model(seconds=0.05), Execution(workers=2)) as runner:
+def test_a_slow_function_runs_in_workers_without_jax(tmp_path):
+    with Runner(Model(seconds=0.05), Execution(workers=2), tmp_path) as runner:
         outcomes = runner.run(runs_at(range(12)))
     assert ys(outcomes) == [2 * k for k in range(12)]
     workers = pids(outcomes) - {os.getpid()}
@@ -42,20 +42,20 @@ def test_a_crash_or_a_hang_costs_one_run(tmp_path):
     assert "timeout" in outcomes[3].reason
 
 
-def test_a_function_that_cannot_be_pickled_still_runs():
+def test_a_function_that_cannot_be_pickled_still_runs(tmp_path):
     model, heard = Model(timeout=5), Heard()
     model.lock = threading.Lock()
-    with Runner(model, Execution(workers=2), None, heard) as runner:
+    with Runner(model, Execution(workers=2), tmp_path, heard) as runner:
         assert ys(runner.run(runs_at(range(3)))) == [0, 2, 4]
     assert len(heard.lines) == 1
     assert "one at a time" in heard.lines[0]
 
 
-def test_a_function_that_workers_cannot_load_still_runs():
+def test_a_function_that_workers_cannot_load_still_runs(tmp_path):
     # This module is not importable by its name.
     model = Model(timeout=5)
     model.helper = pids
-    with Runner(model, Execution(workers=2)) as runner:
+    with Runner(model, Execution(workers=2), tmp_path) as runner:
         assert ys(runner.run(runs_at(range(3)))) == [0, 2, 4]
 
 
@@ -72,7 +72,7 @@ def test_a_script_without_a_main_guard_runs_once_and_its_function_in_workers(tmp
         tmp_path,
         "print('started')\nclass Own(Model):\n"
         "    def run(self, run): print('noise'); return Model.run(self, run)\n"
-        "with Runner(Own(timeout=9)) as runner:\n"
+        "with Runner(Own(timeout=9), Execution(), here / 'store') as runner:\n"
         "    print(runner.run(runs_at([1]))[0].values['pid'] != os.getpid())",
     )
     assert study.communicate()[0] == "started\n[ True]\n"

@@ -21,9 +21,9 @@ def sitting(simulator, store, runs, **execution):
         return runner.run(runs), runner.tally
 
 
-def test_order_is_kept_and_duplicates_run_once_across_waves():
+def test_order_is_kept_and_duplicates_run_once_across_waves(tmp_path):
     model = Model(version=None)
-    with Runner(model) as runner:
+    with Runner(model, Execution(), tmp_path) as runner:
         assert ys(runner.run(runs_at([3, 1, 3, 2]))) == [6, 2, 6, 4]
         assert ys(runner.run(runs_at([2, 5]))) == [4, 10]
         assert runner.run([]) == []

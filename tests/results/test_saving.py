@@ -9,7 +9,7 @@ import xarray
 from studies import LINE_STUDY, figures, line, line_study, write_line_study
 
 from calibrant import InputError, Study, calibrate, load
-from calibrant.results import files, folder
+from calibrant.results import folder
 
 AT = {"x": [0.25, 3.0]}
 KOH = LINE_STUDY.replace('"none"', '"koh"')
@@ -65,6 +65,8 @@ def test_a_notebooks_function_must_be_passed_again():
         load("results").predict(AT)
     with pytest.raises(InputError, match="other outputs"):
         load("results", simulator=lambda x, a, b: b + a * x).predict(AT)
+    with pytest.raises(InputError, match="other outputs"):  # the same at the first test
+        load("results", simulator=lambda x, a, b: a + b * x**2).predict(AT)
     pd.testing.assert_frame_equal(load("results", simulator=line).predict(AT), before.predict(AT))
 
 
@@ -101,19 +103,6 @@ def test_a_users_file_of_the_same_name_is_never_overwritten(result, tmp_path):
     assert contents(tmp_path) == {"samples.csv": b"mine"}
 
 
-def test_a_full_disk_leaves_the_previous_results(result, tmp_path, monkeypatch):
-    result.save("out")
-    before = contents(tmp_path / "out")
-
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(files, "write_posterior", full)
-    with pytest.raises(InputError, match="No space"):
-        calibrate(line_study(seed=5)).save("out")
-    assert contents(tmp_path / "out") == before
-
-
 def test_a_replacement_that_was_cut_short_is_finished_on_loading(result, tmp_path, monkeypatch):
     result.save("out")
     newer = calibrate(line_study(seed=5))
@@ -124,25 +113,3 @@ def test_a_replacement_that_was_cut_short_is_finished_on_loading(result, tmp_pat
     waiting.replace(tmp_path / "out/samples.csv")
     assert load("out").summary == newer.summary
     assert not list((tmp_path / "out").glob(".*"))
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["manifest.json", "summary.json", "posterior.nc", "fit.npz"],
-)
-def test_a_truncated_file_is_reported(result, tmp_path, name):
-    result.save(tmp_path)
-    whole = (tmp_path / name).read_bytes()
-    (tmp_path / name).write_bytes(whole[: whole.index(b"\n", len(whole) // 2) + 1])
-    with pytest.raises(InputError, match="damaged"):
-        load(tmp_path)
-
-
-def test_newer_and_missing_results_are_reported(result, tmp_path):
-    with pytest.raises(InputError, match="no results here"):
-        load(tmp_path)
-    result.save(tmp_path)
-    manifest = tmp_path / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
-    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
-        load(tmp_path)

@@ -22,8 +22,8 @@ def model(url, outputs=("y",), timeout=None, **keys):
     return UmbridgeSimulator(Umbridge(url=url, **keys), outputs, ["k"], timeout)
 
 
-def test_failed_runs_are_told_from_good_ones(url):
-    with Runner(model(url)) as runner:
+def test_failed_runs_are_told_from_good_ones(url, tmp_path):
+    with Runner(model(url), Execution(), tmp_path) as runner:
         outcomes = runner.run(runs_at([1 / 3, -1, -2, 4]))
     assert ys(outcomes) == [2 / 3, None, None, 8]
     assert "status 500" in outcomes[1].reason
@@ -49,8 +49,8 @@ def test_a_mismatch_is_named_before_any_run(url, keys, message):
         model(url, **keys).check([TEST], ["k"])
 
 
-def test_a_slow_run_times_out_but_not_those_queued_behind_it(url):
-    with Runner(model(url, timeout=0.4), Execution(workers=2)) as runner:
+def test_a_slow_run_times_out_but_not_those_queued_behind_it(url, tmp_path):
+    with Runner(model(url, timeout=0.4), Execution(workers=2), tmp_path) as runner:
         runner.run(runs_at([1]))
         outcomes = runner.run(runs_at([-3, 2, 3, 4]))
     assert ys(outcomes) == [None, 4, 6, 8]

@@ -9,7 +9,7 @@ from running import Heard, wait_until
 
 from calibrant import calibrate, load
 from calibrant.errors import InputError
-from calibrant.execution import Runner
+from calibrant.execution import Execution, Runner
 from calibrant.workflow import cost
 from calibrant.workflow.screening import screen
 
@@ -87,7 +87,7 @@ def test_killed_at_any_stage_it_repeats_nothing_and_ends_the_same(tmp_path):
             process.kill()
         assert finished.isdisjoint(starts(folder))
         source = study.sources[0]
-        with closing(Runner(source.simulator, store=folder / "calibrant-runs")) as runner:
+        with closing(Runner(source.simulator, Execution(), folder / "calibrant-runs")) as runner:
             stored = runner.previous(source.dataset.conditions.tests)
         finished = {(run.test.inputs["x"], *run.parameters.values()) for run, _ in stored}
         assert finished

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Protocol
 
 from calibrant.execution.settings import Execution
+from calibrant.execution.store import unusable
+from calibrant.formats.disk import write_fault
 from calibrant.runs import Outcome, Run, RunLost, Success
 
 # A process killed once met an administrator or a walltime. One killed every time is at fault.
@@ -45,6 +47,10 @@ class Attempts:
     folder: Path  # each attempt gets a new folder in it
     execution: Execution
 
+    def check_folder(self) -> None:
+        if fault := write_fault(self.folder):
+            raise unusable(fault, self.folder)
+
     def make(self, attempt: Callable[[Path], Outcome]) -> Finished:
         retries, kills = self.execution.retries, _KILLS_FORGIVEN
         while True:
@@ -55,11 +61,15 @@ class Attempts:
             except RunLost:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
+            except OSError:
+                self.check_folder()
+                raise
             finished = Finished(outcome, time.perf_counter() - started)
             if isinstance(outcome, Success):
                 if not self.execution.keep_folders:
                     shutil.rmtree(folder, ignore_errors=True)
                 return finished
+            self.check_folder()  # a run that met a full disk says nothing of its parameters
             if outcome.killed and kills:
                 kills -= 1
             elif retries:

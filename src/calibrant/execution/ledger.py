@@ -13,8 +13,8 @@ from calibrant.runs import Failure, Outcome, Run, Success
 
 
 class Ledger:
-    def __init__(self, store: Store | None, terms: str, retry_failed: bool) -> None:
-        self.store = store
+    def __init__(self, store: Store, terms: str, retry_failed: bool) -> None:
+        self._store = store
         self.outcomes: dict[Key, Outcome] = {}
         self.failures: dict[Key, tuple[Run, Failure]] = {}
         self.new = self.reused = 0
@@ -25,10 +25,8 @@ class Ledger:
 
     def look_up(self, keys: Iterable[Key]) -> dict[Key, Outcome]:
         """The stored outcomes of runs that this sitting has not yet met."""
-        if self.store is None:
-            return {}
         wanted = [key for key in keys if key.case.storable and key not in self.outcomes]
-        return self.store.get(wanted, None if self._retry_failed else self._terms)
+        return self._store.get(wanted, None if self._retry_failed else self._terms)
 
     def missing(self, runs: Mapping[Key, Run]) -> dict[Key, Run]:
         """Takes what it can from the store, and gives the runs that remain to be made."""
@@ -39,9 +37,9 @@ class Ledger:
 
     def record(self, key: Key, run: Run, finished: Finished) -> None:
         failed = isinstance(finished.outcome, Failure)
-        if self.store and key.case.storable:
+        if key.case.storable:
             terms = self._terms if failed and self._worked else None
-            self.store.put(key, finished.outcome, finished.seconds, terms)
+            self._store.put(key, finished.outcome, finished.seconds, terms)
         self._note(key, run, finished.outcome)
         self.new += 1
         if failed:
@@ -68,8 +66,7 @@ class Ledger:
             del self.outcomes[key], self.failures[key]
 
     def _set_terms(self, keys: list[Key], terms: str | None) -> None:
-        if self.store:
-            self.store.set_terms((key for key in keys if key.case.storable), terms)
+        self._store.set_terms((key for key in keys if key.case.storable), terms)
 
     def _note(self, key: Key, run: Run, outcome: Outcome) -> None:
         self.outcomes[key] = outcome

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 
 from calibrant.execution.jobs import Attempts, Report
 from calibrant.execution.settings import cores
+from calibrant.execution.store import unusable
 from calibrant.execution.worker import CannotTravel, Workers, pack
 from calibrant.progress import Progress
 from calibrant.runs import Run, Simulator, timeout_of
@@ -98,8 +99,11 @@ class Functions:
         else:
             number, run = self._here.pop(0)
         if not self._calls and not self._isolate:
-            self._marker.parent.mkdir(parents=True, exist_ok=True)
-            self._marker.touch()
+            try:
+                self._marker.parent.mkdir(parents=True, exist_ok=True)
+                self._marker.touch()
+            except OSError as error:
+                raise unusable(error.strerror, self._marker.parent) from None
         self._calls += 1
         finished = self._attempts.make(lambda _: self._simulator.run(run))
         self._seconds += finished.seconds

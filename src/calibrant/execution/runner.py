@@ -2,9 +2,7 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,7 +13,7 @@ from calibrant.execution.jobs import Attempts, Backend
 from calibrant.execution.keys import Key, canonical, case_of
 from calibrant.execution.ledger import Ledger
 from calibrant.execution.local import Functions, Threads
-from calibrant.execution.settings import LOCAL, Execution
+from calibrant.execution.settings import Execution
 from calibrant.execution.store import Store
 from calibrant.execution.wave import Wave
 from calibrant.progress import SILENT, Progress
@@ -41,18 +39,13 @@ class Runner:
     """A context manager. It starts and writes nothing until a run has to be made."""
 
     def __init__(
-        self,
-        simulator: Simulator,
-        execution: Execution = LOCAL,
-        store: Path | None = None,
-        progress: Progress = SILENT,
+        self, simulator: Simulator, execution: Execution, store: Path, progress: Progress = SILENT
     ) -> None:
         self._simulator, self._execution, self._progress = simulator, execution, progress
-        self._store = None if store is None else Store(store.absolute())
+        self._store = Store(store.absolute())
         terms = json.dumps([float(timeout_of(simulator) or 0), execution.retries])
         self._ledger = Ledger(self._store, terms, execution.retry_failed)
         self._backend: Backend | None = None
-        self._scratch: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -65,12 +58,11 @@ class Runner:
         backend, self._backend = self._backend, None
         if backend:
             backend.close()
-        if self._store:
-            self._store.close()
-        if self._scratch:
-            with suppress(OSError):  # it stays if it holds a failed run's log
-                self._scratch.rmdir()
-            self._scratch = None
+        self._store.close()
+
+    def check_store(self) -> None:
+        """Raises now what storing a run would raise later. Creates nothing."""
+        self._store.check()
 
     @property
     def workers(self) -> int:
@@ -117,7 +109,7 @@ class Runner:
         return [
             (Run(test, json.loads(key.parameters)), outcome)
             for test in tests
-            if self._store and (case := case_of(self._simulator, test)).storable
+            if (case := case_of(self._simulator, test)).storable
             for key, outcome in self._store.successes(case)
             if isinstance(outcome, Success)
         ]
@@ -128,15 +120,9 @@ class Runner:
         return [Key(cases[id(run.test)], canonical(run.parameters)) for run in runs]
 
     def _start(self) -> Backend:
-        if self._store:
-            self._store.prepare()
-            folder = self._store.folder / "runs"
-        else:
-            # A cluster's nodes share the working folder, but not the temporary one.
-            parent = Path.cwd() if self._execution.slurm else None
-            self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="calibrant-", dir=parent))
-            folder = self._scratch
-        attempts = Attempts(folder, self._execution)
+        self._store.prepare()
+        attempts = Attempts(self._store.folder / "runs", self._execution)
+        attempts.check_folder()
         if self._execution.on_cluster:
             from calibrant.execution.cluster import Cluster
 

@@ -80,8 +80,5 @@ class Execution(Section):
         return self.slurm.jobs * self.slurm.runs_per_job if self.slurm else cores()
 
 
-LOCAL = Execution.model_construct()
-
-
 def cores() -> int:
     return os.process_cpu_count() or 1

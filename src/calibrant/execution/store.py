@@ -12,6 +12,7 @@ import numpy as np
 
 from calibrant.errors import InputError
 from calibrant.execution.keys import Case, Key
+from calibrant.formats.disk import write_fault
 from calibrant.runs import Failure, Outcome, Success
 
 FILE = "runs.sqlite"
@@ -83,6 +84,13 @@ class Store:
                 query = "UPDATE runs SET terms = ? WHERE setting = ? AND parameters = ?"
                 database.executemany(query, rows)
 
+    def check(self) -> None:
+        """As `prepare`, for a store that may turn out not to be needed."""
+        if self._exists():
+            self.prepare()
+        elif fault := write_fault(self.folder):
+            raise unusable(fault, self.folder)
+
     def prepare(self) -> None:
         """Proves that the store can be written, before a run is spent on finding out."""
         with self._transaction(write=True, sync=False) as database:
@@ -112,11 +120,7 @@ class Store:
             name = getattr(error, "sqlite_errorname", "")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise self._damaged(str(error)) from None
-            raise InputError(
-                f"The run store cannot be used: {error}.",
-                "It needs a folder that can be written, free space, and working file locks.",
-                self._file,
-            ) from None
+            raise unusable(error, self._file) from None
 
     def _open(self) -> sqlite3.Connection:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -173,6 +177,15 @@ class Store:
             size = math.prod(shape)
             values[name], rest = rest[:size].reshape(shape), rest[size:]
         return Success(values, rest if rest.size else None)
+
+
+def unusable(why: object, place: Path) -> InputError:
+    return InputError(
+        f"The run store cannot be used: {why}.",
+        "It needs a folder that can be written, free space, and working file locks. "
+        "Stored runs are kept: see to that, and run the study again.",
+        place,
+    )
 
 
 def _checksum(details: str, numbers: bytes | None) -> int:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from calibrant.errors import InputError
-from calibrant.results.folder import MANIFEST
+from calibrant.formats.manifest import MANIFEST
 
 
 def add_file(folder: Path, name: str, text: str) -> None:
@@ -25,4 +25,4 @@ def add_file(folder: Path, name: str, text: str) -> None:
                 Path(draft, each).replace(folder / each)
     except OSError as error:
         remedy = "Free some space, or copy the results elsewhere. They are as they were."
-        raise InputError(f"{name} cannot be written: {error}.", remedy, folder) from None
+        raise InputError(f"{name} cannot be written: {error.strerror}.", remedy, folder) from None

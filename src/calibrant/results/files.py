@@ -6,17 +6,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from calibrant.analysis.validation import Scored
-from calibrant.errors import InputError
 from calibrant.formats.csv_writer import write_csv
+from calibrant.formats.manifest import (
+    FORMAT,
+    MANIFEST,
+    damage_reported,
+    read_manifest,
+    with_checksums,
+)
 from calibrant.numerics.arrays import Floats
 from calibrant.results.archive import pack_runs, read_archive, unpack_runs, write_archive
-from calibrant.results.fit import FORMAT, Emulation, Fit, Identity
-from calibrant.results.folder import MANIFEST, finish_replacing, replacing
+from calibrant.results.fit import Emulation, Fit, Identity
+from calibrant.results.folder import finish_replacing, replacing
 from calibrant.results.netcdf import read_posterior, write_posterior
 from calibrant.simulators.table import runs_as_columns
 from calibrant.study import Study
@@ -73,33 +78,25 @@ def write_results(
         list(map(str, study.data.labels)), list(map(str, summary["tests"]["calibration"]))
     )
     with replacing(folder, names) as draft:
-        for name, content in ((MANIFEST, manifest), ("summary.json", summary)):
-            (draft / name).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+        _write_json(draft / "summary.json", summary)
         for name, columns in tables.items():
             with (draft / name).open("w", encoding="utf-8", newline="") as stream:
                 write_csv(stream, columns)
         write_archive(draft / "fit.npz", archive)
         write_posterior(draft / "posterior.nc", fit, study.data.only(np.flatnonzero(calibration)))
+        _write_json(draft / MANIFEST, with_checksums(manifest, draft))
 
 
 def read_results(folder: Path, functions: Mapping[str, Callable[..., Any]]) -> Contents:
     """`functions` take the place of the stored simulators, by source."""
     finish_replacing(folder)
-    if not (folder / MANIFEST).is_file():
-        remedy = "Name the folder that `calibrant run` or `Result.save` wrote."
-        raise InputError(f"There are no results here: {MANIFEST} is missing.", remedy, folder)
-    remedy = "Restore the folder from a copy, or calibrate again."
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] <= FORMAT and "candidates" not in manifest:
-            return _read(folder, manifest, functions)
-    except (InputError, OSError, ValueError, LookupError, TypeError, BadZipFile, EOFError) as error:
-        raise InputError(f"These results are damaged ({error}).", remedy, folder) from error
-    if "candidates" in manifest:
-        remedy = "Name one of the folders within it, or use `calibrant average`."
-        raise InputError("This is a comparison of several results.", remedy, folder)
-    problem = f"These results have format {manifest['format']}, and this release reads {FORMAT}."
-    raise InputError(problem, "Upgrade calibrant.", folder)
+    manifest = read_manifest(folder)
+    with damage_reported(folder):
+        return _read(folder, manifest, functions)
+
+
+def _write_json(file: Path, content: Any) -> None:
+    file.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
 def _runs_file(source: str) -> str:
@@ -148,7 +145,23 @@ def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any
         identities,
     )
     summary = json.loads((folder / "summary.json").read_bytes())
+    _check_agreement(study, summary, fit, archive["samples"])
     return study, summary, fit, archive["samples"], archive["validation"], archive["exhibits"]
+
+
+def _check_agreement(
+    study: Study, summary: dict[str, Any], fit: Fit, draws: Mapping[str, Floats]
+) -> None:
+    """What can be checked of results that were saved without checksums."""
+    names = list(study.parameters.names)
+    if not (
+        isinstance(summary["converged"], bool)
+        and names == list(summary["parameters"]) == list(fit.names[: len(names)])
+        and fit.chains.shape[:2] == fit.log_posterior.shape == fit.log_likelihood.shape[:2]
+        and all(len(draws[name]) == len(fit.values) for name in names)
+        and {*fit.emulations, *fit.identities} == {source.name for source in study.sources}
+    ):
+        raise ValueError("the files do not belong together")
 
 
 def _restore_covariances(stored: dict[str, Any], covariances: list[Any]) -> None:

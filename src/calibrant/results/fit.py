@@ -8,8 +8,6 @@ from calibrant.model_error.treatment import State
 from calibrant.numerics.arrays import Floats
 from calibrant.runs import Completed
 
-FORMAT = 1
-
 
 @dataclass(frozen=True)
 class Emulation:
@@ -25,7 +23,7 @@ class Identity:
     function: str | None  # as a study names it; None if it cannot be found by name
     folder: str  # that the name is relative to
     fingerprint: str | None
-    trial: list[float]  # its outputs for one test at the posterior's first draw
+    trial: list[float]  # its outputs for a few tests at the posterior's first draw
 
 
 @dataclass(frozen=True)

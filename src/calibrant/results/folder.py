@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from calibrant.errors import InputError
+from calibrant.formats.disk import write_fault
+from calibrant.formats.manifest import MANIFEST
 
-MANIFEST = "manifest.json"
 _FINISHED = ".calibrant-finished"
 
 
@@ -32,8 +33,8 @@ def check_replaceable(folder: Path, names: Collection[str]) -> None:
     existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not existing.is_dir():
         raise InputError("This is a file, not a folder.", "Choose another place.", existing)
-    if not os.access(existing, os.W_OK):
-        raise InputError("This folder is read-only.", "Choose another for the results.", existing)
+    if fault := write_fault(folder):
+        raise _unwritable(fault, folder)
     finish_replacing(folder)
     ours = written_files(folder)
     for name in names:
@@ -56,8 +57,7 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Path]:
                 os.fsync(stream.fileno())
         draft.rename(folder / _FINISHED)
     except OSError as error:
-        remedy = "Free some space or choose another folder. Earlier results are as they were."
-        raise InputError(f"The results cannot be written: {error}.", remedy, folder) from None
+        raise _unwritable(error.strerror or str(error), folder) from None
     finally:
         if draft:
             shutil.rmtree(draft, ignore_errors=True)
@@ -69,11 +69,27 @@ def finish_replacing(folder: Path) -> None:
     if not finished.is_dir():
         return
     # The manifest moves last, so while it waits, the old one still says which files are ours.
-    if names := written_files(finished):
-        for name in set(written_files(folder)) - set(names):
-            (folder / name).unlink(missing_ok=True)
-        for name in sorted(names, key=MANIFEST.__eq__):
-            with suppress(FileNotFoundError):
-                (finished / name).replace(folder / name)
+    try:
+        if names := written_files(finished):
+            for name in set(written_files(folder)) - set(names):
+                (folder / name).unlink(missing_ok=True)
+            for name in sorted(names, key=MANIFEST.__eq__):
+                with suppress(FileNotFoundError):
+                    (finished / name).replace(folder / name)
+    except OSError as error:
+        raise InputError(
+            f"New results wait in {_FINISHED}, and cannot be moved into place: {error.strerror}.",
+            "Make the folder writable, or open a copy of it.",
+            folder,
+        ) from None
     with suppress(OSError):
         finished.rmdir()
+
+
+def _unwritable(why: str, folder: Path) -> InputError:
+    return InputError(
+        f"The results cannot be written: {why}.",
+        "Free some space, or choose a folder that can be written. "
+        "Earlier results and stored runs are as they were.",
+        folder,
+    )

@@ -16,6 +16,7 @@ from calibrant.simulators.uqtk import UqtkSimulator
 from calibrant.study import Source
 
 REMEDY = "Put the earlier version back, or calibrate again."
+TRIAL_TESTS = 8
 
 
 def identify(source: Source, parameters: Parameters, theta: Floats) -> Identity:
@@ -56,6 +57,7 @@ def recover(
             problem = "It, or a module that it imports, has changed since the calibration."
             raise InputError(problem, REMEDY, reference.file)
     now, then = _trial(simulator, source, parameters, theta), identity.trial
+    now = now[: len(then)]  # 0.1.0 tried the first test alone
     if len(now) != len(then) or not np.allclose(
         now, then, 1e-6, 1e-6 * np.max(np.abs(then), initial=0)
     ):
@@ -67,7 +69,11 @@ def _trial(
     simulator: Simulator, source: Source, parameters: Parameters, theta: Floats
 ) -> list[float]:
     own = parameters.only(source.parameter_names).named(theta[source.positions(parameters)])
-    outcome = simulator.run(Run(source.dataset.conditions.tests[0], own))
-    if not isinstance(outcome, Success):
-        return []
-    return [float(each[len(each) // 2]) for each in outcome.values.values()]
+    tests = source.dataset.conditions.tests
+    chosen = np.linspace(0, len(tests) - 1, min(len(tests), TRIAL_TESTS), dtype=int)
+    return [
+        float(each[len(each) // 2])
+        for position in chosen
+        if isinstance(outcome := simulator.run(Run(tests[position], own)), Success)
+        for each in outcome.values.values()
+    ]

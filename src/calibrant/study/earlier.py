@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from calibrant.errors import InputError, located, suggest
+from calibrant.formats.manifest import MANIFEST, damage_reported, read_manifest
 from calibrant.formats.table import Table, read_table
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Discrete, Prior
@@ -47,17 +48,18 @@ class Earlier:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
+        if not (folder / MANIFEST).is_file():
+            problem = f"There are no readable results in {folder}."
+            raise InputError(problem, "Run the earlier study, and name its results.")
+        manifest = read_manifest(folder, [MANIFEST, "summary.json"])
+        with damage_reported(folder):
             summary = json.loads((folder / "summary.json").read_bytes())
-            stored = json.loads((folder / "manifest.json").read_bytes())["study"]["parameters"]
+            stored = manifest["study"]["parameters"]
             sections = {
                 x: ParameterSection.model_validate(stored[x]) for x in summary["parameters"]
             }
             converged = summary["converged"]
             ess = [each["ess"] for each in summary["parameters"].values() if each["ess"]]
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            problem = f"There are no readable results in {folder} ({error})."
-            raise InputError(problem, "Run the earlier study, and name its results.") from error
         if not converged:
             problem = f"The calibration in {folder} did not converge."
             raise InputError(problem, "Act on its findings, and run it again first.")

@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError
+from calibrant.execution.store import unusable
 from calibrant.runs import Run
 from calibrant.simulators.fingerprint import digest
 
@@ -46,9 +48,9 @@ class Journal:
                 os.fsync(stream.fileno())
             draft.replace(self.folder / f"{name}.json")
         except OSError as error:
-            problem = f"The run store cannot be written: {error.strerror}."
-            remedy = "It needs a folder that can be written, and free space."
-            raise InputError(problem, remedy, self.folder.parents[1]) from None
+            with suppress(OSError):
+                draft.unlink()
+            raise unusable(error.strerror, self.folder.parents[1]) from None
 
     def once(self, name: str, decide: Callable[[], Any]) -> Any:
         """The entry of that name, which is decided and written if there is none."""

@@ -36,6 +36,12 @@ class Probe:
         """Times the function in this process, and hands the runs to `runner` if it is slow."""
         if (noted := journal.read("quick")) is not None:
             return bool(noted)
+        if journal.folder:  # the first call may take hours, and must then be kept
+            try:
+                runner.check_store()
+            except InputError as error:
+                remedy = f'{error.remedy} A quick function needs none under emulator.kind = "none".'
+                raise InputError(error.problem, remedy, error.file) from None
         made, limit = rehearsed.made, QUICK_SECONDS / len(self.conditions.labels)
         vectorised, least, handed = self.direct.simulator.calling != "scalar", np.inf, 0
 

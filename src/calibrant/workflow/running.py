@@ -1,6 +1,6 @@
 """Opens the runner that makes and stores a source's runs."""
 
-from os import PathLike
+from os import W_OK, PathLike, access
 from pathlib import Path
 
 from calibrant.execution import Runner
@@ -13,8 +13,11 @@ type StoreFolder = str | PathLike[str] | None
 
 
 def store_beside(results: Path) -> Path:
-    """Results folders that lie side by side share their runs."""
-    return results.resolve().parent / STORE
+    """Results folders that lie side by side share their runs, if their parent allows it."""
+    beside, within = results.resolve().parent / STORE, results.resolve() / STORE
+    # Not for a full disk: that passes, and the runs would then be looked for in another place.
+    allowed = beside.exists() or not results.exists() or access(beside.parent, W_OK)
+    return beside if allowed and not within.exists() else within
 
 
 def runner_for(study: Study, source: Source, store: Path, progress: Progress) -> Runner | None:

@@ -9,8 +9,9 @@ import numpy as np
 from calibrant.analysis.marginals import describe
 from calibrant.analysis.validation import Scored, summarise_scores
 from calibrant.finding import Finding
+from calibrant.formats.manifest import FORMAT
 from calibrant.model_error.treatment import Treatment
-from calibrant.results.fit import FORMAT, Fit
+from calibrant.results.fit import Fit
 from calibrant.samplers.policy import Posterior
 from calibrant.study import Study
 from calibrant.workflow.failures import failure_records

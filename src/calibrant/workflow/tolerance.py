@@ -12,12 +12,12 @@ from calibrant.errors import InputError, located
 from calibrant.execution import Runner
 from calibrant.execution.predictor import RunPredictor
 from calibrant.execution.wave import describe
+from calibrant.formats.manifest import MANIFEST
 from calibrant.model_error.embedded.treatment import Embedded
 from calibrant.numerics.arrays import Floats, Indices, chunks
 from calibrant.numerics.quadrature import from_shares
 from calibrant.progress import SILENT, Progress
 from calibrant.results import Result
-from calibrant.results.folder import MANIFEST
 from calibrant.results.handover import generator, handed_over, wilks_rows
 from calibrant.results.identity import REMEDY, recover
 from calibrant.results.queries import NewTests, beside

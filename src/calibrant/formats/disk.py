@@ -1,0 +1,18 @@
+"""Finds out that a folder cannot be written, before any work is spent on filling it."""
+
+import tempfile
+from pathlib import Path
+
+
+def write_fault(folder: Path) -> str | None:
+    """Why no file can be written there, if none can. Leaves nothing behind.
+
+    It tries, since permissions tell nothing of a full disk or a quota.
+    """
+    try:
+        existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        with tempfile.TemporaryFile(dir=existing) as stream:
+            stream.write(bytes(8192))  # more than a file system keeps beside a file's name
+    except OSError as error:
+        return error.strerror or str(error)
+    return None
