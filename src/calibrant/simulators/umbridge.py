@@ -9,12 +9,9 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
 
 from pydantic import Field, field_validator
 
@@ -243,6 +240,11 @@ class UmbridgeSimulator:
         self, route: str, body: Mapping[str, Any] | None, timeout: float | None
     ) -> tuple[int, str]:
         """Raises TimeoutError if the request was taken but not answered, or else `RunLost`."""
+        # Late, since every study imports this module and these are slow.
+        from http.client import HTTPException
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
         data = None if body is None else json.dumps(body, default=str).encode()
         request = Request(f"{self._url}/{route}", data, {"Content-Type": "application/json"})
         try:
