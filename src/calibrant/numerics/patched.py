@@ -6,6 +6,7 @@ residuals part once into a few summaries, which C concerns, and a rest, which it
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, qr
@@ -54,7 +55,15 @@ class Patched:
         frame, mixing = qr(white, mode="economic", overwrite_a=True, check_finite=False)
         return cls(patches, variance, np.ascontiguousarray(frame), mixing)
 
-    @property
+    @cached_property
+    def owner(self) -> Indices:
+        """[cells]: the position of each one's patch."""
+        owner = np.empty(len(self.variance), np.intp)
+        for index, patch in enumerate(self.patches):
+            owner[patch.cells] = index
+        return owner
+
+    @cached_property
     def rest_normaliser(self) -> float:
         """What the log density has beside that of the summaries and the rest's squares."""
         whole = sum(patch.log_normaliser for patch in self.patches)

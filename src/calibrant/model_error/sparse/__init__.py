@@ -4,7 +4,8 @@ This is the partially independent conditional approximation (Snelson and Ghahram
 the interpolation and the patches fixed at one reference fit. See docs/koh.md.
 """
 
-from calibrant.model_error.sparse.reference import needs_approximation, references
+from calibrant.model_error.sparse.fitting import references
+from calibrant.model_error.sparse.reference import needs_approximation
 from calibrant.model_error.sparse.treatment import Sparse
 
 __all__ = ["Sparse", "needs_approximation", "references"]

@@ -29,7 +29,6 @@ class Anchored:
     anchors: Discrepancy  # shapeless
     reference: Floats
     root: Floats  # of the anchors' covariance at the reference
-    complete: bool  # the anchors leave nothing of it
 
     @classmethod
     def of(cls, kernel: Discrepancy, reference: Floats, most: int) -> Anchored:
@@ -39,13 +38,7 @@ class Anchored:
             return plain.cross(reference, plain.places.take(np.array([cell])))[:, 0]
 
         picks, factor = pivots(plain.variance(reference, plain.places), column, most, EXPLAINED)
-        return cls(
-            kernel,
-            plain.among(plain.places.take(picks)),
-            reference,
-            np.tril(factor[picks]),
-            len(picks) < most,
-        )
+        return cls(kernel, plain.among(plain.places.take(picks)), reference, np.tril(factor[picks]))
 
     def basis(self, places: Places) -> Floats:
         """[cells, anchors and shapes]"""
@@ -56,22 +49,9 @@ class Anchored:
 
     def covariance(self, settings: Floats) -> Floats:
         """Of the coefficients of `basis`."""
-        shapes = self.kernel.shape_covariance(np.maximum(settings, self._least))
-        parts = self.anchors.covariance(settings), shapes
+        parts = self.anchors.covariance(settings), self.kernel.shape_covariance(settings)
         matrices: Floats = block_diagonal(parts)
         return matrices
-
-    @cached_property
-    def _least(self) -> Floats:
-        """Floors on the shapes' amplitudes, where too few anchors may lose sight of an error.
-
-        They also confuse a rough common error with the tests' own, so a part of that counts.
-        """
-        least = np.full(len(self.reference), -np.inf)
-        if not self.complete:
-            common, _, own = (x[0].diagonal() for x in self.kernel.sizes(self.reference[None]))
-            least[: len(common)] = np.sqrt(common + np.minimum(own, 2 * common))
-        return least
 
 
 class EmulatorPart(NamedTuple):

@@ -50,9 +50,7 @@ def reach(sparse: SparseBlock, position: int, places: Places, residuals: Floats)
 def _nearest_patch(sparse: SparseBlock, position: int, places: Places) -> Indices:
     from scipy.spatial import KDTree
 
-    kernel, owner = sparse.anchored[position].kernel, np.empty(len(sparse.error.block), np.intp)
-    for index, patch in enumerate(sparse.patched.patches):
-        owner[patch.cells] = index
+    kernel, owner = sparse.anchored[position].kernel, sparse.patched.owner
     # The further axis lets it work where there are no others.
     known, wanted = (np.pad(x.coordinates, ((0, 0), (0, 1))) for x in (kernel.places, places))
     nearest: Indices = owner[sparse.error.cells[position]][KDTree(known).query(wanted)[1]]

@@ -2,34 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calibrant.model_error.block_error import BlockError
-from calibrant.model_error.discrepancy import Places, prepare_covariance
+from calibrant.model_error.discrepancy import Places
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse.block import SparseBlock
+from calibrant.model_error.sparse.likelihood import Response, respond, term
+from calibrant.model_error.sparse.missed import Missed
 from calibrant.model_error.sparse.prediction import reach
 from calibrant.model_error.sparse.reference import MOST_EXACT_CELLS, FirstFit
-from calibrant.model_error.treatment import Treatment, from_normal
+from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices, in_chunks
 from calibrant.numerics.gaussian import (
     Conditional,
-    Misfit,
-    add_diagonal,
     add_spreads,
-    correlated,
-    gaussian,
 )
-from calibrant.target import Target, Term
+from calibrant.target import Target
 
 BATCH = 32
 KERNELS, DRAWS_PER_KERNEL = 12, 80  # draws of like amplitude share a kernel
-
-# The residuals if the noise is inferred, else their summaries and rest; the emulator's covariance.
-type Response = tuple[tuple[Floats, ...], Floats | None]
 
 
 @dataclass(frozen=True)
@@ -52,16 +47,16 @@ class Sparse(Treatment):
     def target(self) -> Target:
         problem = self.problem
 
-        def respond(z: Floats) -> tuple[Response, ...]:
+        def responses(z: Floats) -> tuple[Response, ...]:
             theta = problem.parameters.from_normal(z)
             pairs = zip(self.sparse_blocks, problem.means(theta), strict=True)
-            return tuple(_respond(each, mean, theta) for each, mean in pairs)
+            return tuple(respond(x, x.error.block.values - mean, theta) for x, mean in pairs)
 
         terms = tuple(
-            Term(len(each.error.unknowns), partial(_prepare, each), partial(_misfit, each))
-            for each in self.sparse_blocks
+            term(Missed(each, self.state.get(f"missed.{index}", np.zeros((0, 1)))))
+            for index, each in enumerate(self.sparse_blocks)
         )
-        return Target(len(problem.parameters), respond, terms, BATCH)
+        return Target(len(problem.parameters), responses, terms, BATCH)
 
     def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         """Exact, but with variances in place of matrices that would be too large."""
@@ -150,35 +145,3 @@ class Sparse(Treatment):
         for draws in np.array_split(order, np.clip(len(values) // DRAWS_PER_KERNEL, 1, KERNELS)):
             middle = draws[[len(draws) // 2]]
             yield draws, (own[middle], self.theta(values)[middle])
-
-
-def _respond(sparse: SparseBlock, mean: Floats, theta: Floats) -> Response:
-    block = sparse.error.block
-    residuals = block.values - mean
-    # Only several inferred levels scale the cells unevenly, and so cannot wait until afterwards.
-    uneven = len(block.series) > 1 and block.noise_unknowns
-    parts = (residuals,) if uneven else sparse.patched.split(residuals)
-    return parts, sparse.emulator.covariance(theta) if sparse.emulator else None
-
-
-def _prepare(sparse: SparseBlock, z: Floats) -> tuple[Floats, Floats]:
-    values = from_normal(sparse.error.unknowns, z if z.shape[1] else z[:1])
-    stretch = sparse.stretch(values)
-    signal = sparse.signal(values)
-    covariance = add_diagonal(signal, np.ones(signal.shape[-1]))
-    return prepare_covariance(covariance, sparse.emulator is None), stretch
-
-
-def _misfit(sparse: SparseBlock, response: Response, prepared: tuple[Floats, Floats]) -> Misfit:
-    (parts, emulator), (covariance, stretch) = response, prepared
-    if len(parts) == 1:
-        summaries, rest = sparse.patched.split(parts[0] / sparse.to_cells(stretch))
-    else:
-        summaries, rest = (each / stretch[:, :1] for each in parts)
-    if emulator is None:
-        white, offset = correlated(summaries, covariance)
-    else:
-        white, offset = gaussian(summaries, sparse.with_emulator(covariance, emulator, stretch))
-    sizes = list(map(len, sparse.error.block.series))
-    offset = offset + sparse.patched.rest_normaliser - np.log(stretch) @ sizes
-    return Misfit(np.hstack([white, rest]), offset)
