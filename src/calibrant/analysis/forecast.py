@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from calibrant.analysis.quantiles import Mixtures
 from calibrant.data.outputs import Output
 from calibrant.numerics.arrays import Floats, log_sum_exp
 from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
@@ -27,10 +28,21 @@ class Forecast:
         """The same distribution with its true shape: a Gaussian for each point of the scatter."""
         if self.scatter is None:
             return None
+        rest = np.repeat(self._unscattered, self.scatter.shape[1], axis=0)
+        return Forecast(self.output, self._points.reshape(rest.shape), {"rest": rest})
+
+    @cached_property
+    def _points(self) -> Floats:
+        assert self.scatter is not None
+        points = self.scatter.copy()
+        if (missing := ~np.isfinite(points)).any():
+            np.copyto(points, self.centres[:, None], where=missing)
+        return points
+
+    @cached_property
+    def _unscattered(self) -> Floats:
         others = (each for name, each in self.variances.items() if name != "model_error")
-        rest = np.repeat(sum(others, np.zeros_like(self.centres)), self.scatter.shape[1], axis=0)
-        points = np.where(np.isfinite(self.scatter), self.scatter, self.centres[:, None])
-        return Forecast(self.output, points.reshape(rest.shape), {"rest": rest})
+        return sum(others, np.zeros_like(self.centres))
 
     @cached_property
     def _variance(self) -> Floats:
@@ -81,31 +93,14 @@ class Forecast:
         return density - modelled * self.output.log
 
     def quantile(self, share: float) -> Floats:
-        if self._scattered:
-            return self._scattered.quantile(share)
-        # It lies between the least and the greatest of the Gaussians' own quantiles.
-        each = self.centres + ndtri(share) * self._sds
-        low, high = each.min(axis=0), each.max(axis=0)
-        total = np.sqrt(self.centres.var(axis=0) + self._variance.mean(axis=0))
-        value = np.clip(self.centres.mean(axis=0) + ndtri(share) * total, low, high)
-        sharp = self._sds.mean(axis=0) < 0.02 * total
-        value[sharp] = np.quantile(self.centres[:, sharp], share, axis=0)
-        active = np.flatnonzero(~sharp & (high > low))
-        for _ in range(60):
-            if not len(active):
-                break
-            sds = self._sds[:, active]
-            standard = (value[active] - self.centres[:, active]) / sds
-            excess = ndtr(standard).mean(axis=0) - share
-            density = np.mean(np.exp(-(standard**2) / 2) / sds, axis=0) / np.sqrt(2 * np.pi)
-            low[active] = np.where(excess < 0, value[active], low[active])
-            high[active] = np.where(excess < 0, high[active], value[active])
-            newton = value[active] - excess / np.maximum(density, 1e-300)
-            inside = (low[active] <= newton) & (newton <= high[active])
-            value[active] = np.where(inside, newton, (low[active] + high[active]) / 2)
-            active = active[~inside | (np.abs(excess) > 1e-3)]
-        natural: Floats = self.output.natural(value)
+        natural: Floats = self.output.natural(self._mixtures.quantile(share))
         return natural
+
+    @cached_property
+    def _mixtures(self) -> Mixtures:
+        if self.scatter is None:
+            return Mixtures(self.centres[:, None], self._variance)
+        return Mixtures(self._points, self._unscattered)
 
     def crps(self, modelled: Floats) -> Floats:
         """The continuous ranked probability score, on one evenly placed point per Gaussian."""

@@ -19,11 +19,12 @@ from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask, spaced
+from calibrant.numerics.arrays import Floats, Indices, Mask, chunks, spaced
 from calibrant.study import Source
 from calibrant.study.measurements import noise_column, read_conditions
 
 CELLS_AT_ONCE = 2000
+CACHED_CELLS = 64  # whose draws stay in the processor's cache while they are summed up
 FIGURES = (
     "mean",
     "sd",
@@ -61,18 +62,20 @@ def predict(
         query = replace(treatment.problem, data=data)
         predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
         for j, (name, series) in enumerate(data.series.items()):
-            mean, model_error, emulator = (each[:, data.cells[name]] for each in predictive)
-            require_finite(mean, series, table, rows)
-            sd = np.zeros_like(mean)
-            if form := forms[j]:
-                column = None if (whole := listed[j]) is None else whole[rows]
-                sd = form.modelled_sd(series.output, series.output.natural(mean), column)
-                sd = np.where(np.isnan(sd), treatment.noise_level(values, name), sd)
-            parts = {"model_error": model_error, "emulator": emulator, "noise": sd**2}
-            points = None if scatter is None else scatter[..., data.cells[name]]
-            forecast = Forecast(series.output, mean, parts, points)
-            band = forecast.quantile(0.025), forecast.quantile(0.975)
-            figures[:, rows, j] = forecast.mean, forecast.sd, *forecast.parts.values(), *band
+            require_finite(predictive.mean[:, data.cells[name]], series, table, rows)
+            inferred = treatment.noise_level(values, name)
+            for span in chunks(len(rows), CACHED_CELLS):
+                own, cells = rows[span], data.cells[name]
+                mean, model_error, emulator = (x[:, cells][:, span].copy() for x in predictive)
+                sd = np.zeros_like(mean)
+                if form := forms[j]:
+                    column = None if (whole := listed[j]) is None else whole[own]
+                    sd = form.modelled_sd(series.output, series.output.natural(mean), column)
+                    sd = np.where(np.isnan(sd), inferred, sd)
+                parts = {"model_error": model_error, "emulator": emulator, "noise": sd**2}
+                points = None if scatter is None else scatter[..., cells][..., span]
+                figures[:, own, j] = _figures(Forecast(series.output, mean, parts, points))
+        del predictive, scatter, points  # before the next batch's are made
     shown = dict(conditions.columns)
     for tag in groups:
         if (heading := tag or source.section.data.test) and table.has(heading):
@@ -83,6 +86,11 @@ def predict(
     columns = inputs | {"output": np.tile([output.name for output in outputs], len(table))} | named
     beyond, findings = _extrapolation(treatment, source, conditions, table)
     return Predictions(columns, np.repeat(beyond, len(outputs)), findings)
+
+
+def _figures(forecast: Forecast) -> tuple[Floats, ...]:
+    band = forecast.quantile(0.025), forecast.quantile(0.975)
+    return forecast.mean, forecast.sd, *forecast.parts.values(), *band
 
 
 def _extrapolation(

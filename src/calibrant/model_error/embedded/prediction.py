@@ -9,7 +9,7 @@ from calibrant.model_error.embedded.expansion import Expansion
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Predictive
-from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks, thinned
+from calibrant.numerics.arrays import Floats, Mask, chunks, in_chunks, thinned
 from calibrant.numerics.quadrature import Rule, even_rule
 
 NOTABLE_CUT = 0.01  # of the spread
@@ -48,9 +48,10 @@ class PushForward:
         numbers = len(even.rule) * len(even.shapes) * len(self.expansion.names)
         whole = in_chunks(is_whole, values, WORKING_NUMBERS // 8 // numbers)
         moments = np.empty((len(values), 2, len(self.query.data.values)))
-        for rows, method, push in ((whole, by_gauss, gauss), (~whole, by_points, even)):
-            if rows.any():
-                moments[rows] = in_chunks(method, values[rows], push.batch_limit)
+        for mask, method, push in ((whole, by_gauss, gauss), (~whole, by_points, even)):
+            rows = np.flatnonzero(mask)
+            for part in chunks(len(rows), push.batch_limit):
+                moments[rows[part]] = method(values[rows[part]])
         return Predictive(moments[:, 0], moments[:, 1], self._emulator_variance(values))
 
     def scatter(self, values: Floats) -> Floats:
@@ -68,15 +69,18 @@ class PushForward:
         count, rng = len(values) * points, np.random.default_rng(0)
         germs = self._even(count + count % 2).nodes[:count].reshape(len(values), points, -1)
 
-        def evaluate(draws: Indices) -> Floats:
+        # This is the largest array of a prediction, so it is filled in place and never copied.
+        made = np.empty((len(values), points, len(self.query.data.values)))
+        numbers = points * len(self._shapes) * len(self.query.parameters)
+        for draws in chunks(len(values), WORKING_NUMBERS // 8 // numbers):
             offsets = self.expansion.truncated(values[draws], germs[draws], self._shapes, rng)
             theta = self.expansion.shifted(values[draws], offsets)
             theta = theta.reshape(-1, *theta.shape[2:])
-            both = self.query.marginals(theta, "variance" if variance else "none")
-            return both[variance].reshape(len(draws), points, -1)
-
-        numbers = points * len(self._shapes) * len(self.query.parameters)
-        return in_chunks(evaluate, np.arange(len(values)), WORKING_NUMBERS // 8 // numbers)
+            flat = made[draws].reshape(len(theta), -1)
+            for part in chunks(len(theta), WORKING_NUMBERS // 8 // flat.shape[1]):
+                both = self.query.marginals(theta[part], "variance" if variance else "none")
+                flat[part] = both[variance]
+        return made
 
     def _accurate(self, values: Floats) -> Propagator:
         """New inputs and unobserved outputs may need a finer rule than the measurements did."""
