@@ -245,6 +245,7 @@ def test_the_commands_rank_rivals_and_average_them(tmp_path):
     done = CliRunner().invoke(app, ["compare", "wrong.toml", "right.toml", "--kinds", "none"])
     assert done.exit_code == 0
     assert "wrong is rejected" in done.stdout
+    assert (tmp_path / "comparison/right/report.html").exists()
     assert (
         json.loads((tmp_path / "comparison/comparison.json").read_text())["recommended"] == "right"
     )
@@ -255,7 +256,11 @@ def test_the_commands_rank_rivals_and_average_them(tmp_path):
 
     stuck = (tmp_path / "right.toml").read_text().replace("ess = 200", "ess = 900, max_draws = 100")
     (tmp_path / "right.toml").write_text(stuck)
-    done = CliRunner().invoke(app, ["compare", "right.toml", "--kinds", "none,modular"])
+    done = CliRunner().invoke(
+        app, ["compare", "right.toml", "--kinds", "none,modular", "--no-report"]
+    )
     assert done.exit_code == 3
+    assert (tmp_path / "comparison/none/summary.json").exists()
+    assert not (tmp_path / "comparison/none/report.html").exists()
     assert "modular is left out" in done.stdout
     assert "Nothing converged" in done.stdout

@@ -15,6 +15,7 @@ app = typer.Typer(
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's .toml file.")]
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")]
+Report = Annotated[bool, typer.Option(help="Write report.html too.")]
 Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The results folder. Default: results/ beside the study."),

@@ -6,17 +6,13 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli.arguments import Out, Results, StudyFile, app
+from calibrant.cli.arguments import Out, Report, Results, StudyFile, app
 
 NOT_CONVERGED = 3
 
 
 @app.command()
-def run(
-    study_file: StudyFile,
-    out: Out = None,
-    report: Annotated[bool, typer.Option(help="Write report.html too.")] = True,
-) -> None:
+def run(study_file: StudyFile, out: Out = None, report: Report = True) -> None:
     """Calibrate, validate and save the results."""
     from calibrant.cli.display import show_summary
     from calibrant.cli.progress import terminal_progress

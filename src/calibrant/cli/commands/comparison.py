@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from calibrant.cli.arguments import app
+from calibrant.cli.arguments import Report, app
 from calibrant.cli.commands.calibration import NOT_CONVERGED
 
 
@@ -24,6 +24,7 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="Where to save. Default: comparison/ beside the study."),
     ] = None,
+    report: Report = True,
 ) -> None:
     """Rank the treatments of model error, or rival simulators."""
     from calibrant.cli.comparison_display import show_comparison
@@ -39,6 +40,7 @@ def compare(
             studies if len(studies) > 1 else studies[0],
             kinds=kinds or None,
             out=folder,
+            report=report,
             store=out and store_beside(out),
             progress=progress,
         ).summary

@@ -35,13 +35,15 @@ def check_folder(folder: Path, studies: Mapping[str, Study]) -> None:
         check_replaceable(folder / name, possible_files(study))
 
 
-def write_comparison(folder: Path, summary: dict[str, Any], results: Mapping[str, Result]) -> None:
+def write_comparison(
+    folder: Path, summary: dict[str, Any], results: Mapping[str, Result], report: bool
+) -> None:
     check_folder(folder, {name: result.study for name, result in results.items()})
     stale = [name for name in _intact(folder) if name not in results]
     for name in stale:
         _remove_results(folder / name)
     for name, result in results.items():
-        result.save(folder / name)
+        result.save(folder / name, report=report)
     # Folders are replaced one by one. The digests tell if an interruption left a mixture.
     digests = {name: _digest(folder / name) for name in results}
     manifest = {"format": FORMAT, "calibrant_files": _FILES, "candidates": digests}

@@ -40,12 +40,14 @@ def compare(
     *,
     kinds: str | Iterable[str] | None = None,
     out: str | PathLike[str] | None = None,
+    report: bool = True,
     store: StoreFolder = None,
     progress: Progress = SILENT,
 ) -> Comparison:
     """Of one study, its treatments of model error; of a list or dict of them, their simulators.
 
-    `out` is checked before any run is spent, and the comparison is saved there.
+    `out` is checked before any run is spent, and the comparison is saved there, with a `report`
+    for each candidate.
     """
     wanted, folder = known_kinds(kinds), None if out is None else Path(out)
     entries = treatments(studies, wanted) if isinstance(studies, Study) else rivals(studies, wanted)
@@ -61,7 +63,7 @@ def compare(
         outcomes = _fit_rivals(entries, store, progress)
     comparison = Comparison(summarise(outcomes, entries.left_out), outcomes.results)
     if folder:
-        comparison.save(folder)
+        comparison.save(folder, report=report)
     return comparison
 
 

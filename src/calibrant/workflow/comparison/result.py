@@ -107,9 +107,9 @@ class Comparison:
             list(dict.fromkeys(finding for each in made for finding in each.findings)),
         )
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], *, report: bool = True) -> None:
         """Replaces any earlier comparison in the folder, and leaves its other files alone."""
-        write_comparison(Path(folder), self.summary, self.results)
+        write_comparison(Path(folder), self.summary, self.results, report)
 
 
 def load_comparison(
