@@ -65,3 +65,19 @@ def imported_by(*arguments):
 def test_slow_libraries_are_imported_only_when_needed(tmp_path):
     assert not imported_by("--help") & {"numpy", "jax", "matplotlib", "pydantic"}
     assert not imported_by("run", write_line_study(tmp_path)) & {"jax", "pandas", "scipy.stats"}
+    unused = {"matplotlib", "jinja2", "scipy.optimize", "numpy.testing", "numpy.f2py", "ssl"}
+    assert not imported_by("run", write_line_study(tmp_path), "--no-report") & unused
+
+
+def test_a_simulator_may_use_the_parts_of_numpy_that_were_put_off(tmp_path):
+    model = """
+import numpy as np
+from numpy import f2py, testing
+
+def line(x, a, b):
+    testing.assert_(callable(f2py.get_include))
+    np.testing.assert_allclose(x, x)
+    return a + b * x
+"""
+    done = command("check", write_line_study(tmp_path, model=model))
+    assert done.returncode == 0, done.stderr

@@ -8,6 +8,7 @@ from pkgutil import iter_modules
 
 from calibrant.cli import commands
 from calibrant.cli.arguments import app
+from calibrant.cli.startup import QuickCommand
 from calibrant.errors import CalibrantError, InputError
 
 for _module in iter_modules(commands.__path__):
@@ -15,6 +16,8 @@ for _module in iter_modules(commands.__path__):
 
 
 def main() -> None:
+    for command in app.registered_commands:
+        command.cls = QuickCommand
     try:
         try:
             app()
