@@ -73,7 +73,7 @@ def _design(space: Space, plan: Plan, rng: Generator) -> Floats:
 def _terms(rig: Rig, plan: Plan, design: Floats, blocks: Indices, tests: Indices) -> Floats:
     """[pairs of a block and a test, terms, parameters], summed over the test's measurements."""
     _, size, parameters = design.shape
-    parts = []
+    sums = np.empty((len(blocks), 3 if plan.method == "sobol" else 1, parameters))
     for part in chunks(len(blocks), HELD_NUMBERS // (size * (rig.width + parameters))):
         points = design[blocks[part]]
         values = rig.respond(np.repeat(tests[part], size), points.reshape(-1, parameters))
@@ -83,15 +83,16 @@ def _terms(rig: Rig, plan: Plan, design: Floats, blocks: Indices, tests: Indices
         else:
             effects = slopes if plan.method == "local" else elementary_effects
             terms = effects(points, values)[:, None] ** 2
-        parts.append(terms.sum(axis=-1))
-    return np.concatenate(parts)
+        sums[part] = terms.sum(axis=-1)
+    return sums
 
 
 def _over_tests(terms: Floats) -> Floats:
     """Sums [blocks, tests, ...] over the tests. A failure at one test costs the others nothing."""
-    if not (working := np.isfinite(terms).any(axis=(0, 2, 3))).any():
+    if not len(working := np.flatnonzero(np.isfinite(terms).any(axis=(0, 2, 3)))):
         return terms[:, 0]
-    return np.asarray(filled(terms[:, working]).sum(axis=1))
+    parts = chunks(len(working), HELD_NUMBERS // 8 // terms[:, 0].size)
+    return np.asarray(sum(filled(terms[:, working[part]]).sum(axis=1) for part in parts))
 
 
 def _far_apart(inputs: Floats, count: int, rng: Generator) -> Indices:
