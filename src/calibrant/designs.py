@@ -104,14 +104,14 @@ class _Design:
 def _spread(design: _Design, rng: np.random.Generator) -> Floats:
     """The levels with the most room that a fixed number of sweeps finds."""
     count, dimensions = design.levels.shape
-    every = np.arange(count)
-    if 1 < design.groups < count:
+    every, sweeps = np.arange(count), min(_MOST_SWEEPS, int(_WORK / (count**2 * (dimensions + 10))))
+    if sweeps and 1 < design.groups < count:
         # Fellows are fewer and so further apart: judge each kind by its own usual distance.
         overall, in_group = design.room(design.levels, every, every)
         usual = np.median(in_group[np.isfinite(in_group)])
         design = replace(design, weight=float(np.median(overall) / usual))
     best, most_room = design.levels, 0.0
-    for _ in range(min(_MOST_SWEEPS, int(_WORK / (count**2 * (dimensions + 10))))):
+    for _ in range(sweeps):
         room = design.weighted_room(design.levels, every, every)
         if room.min() >= most_room:
             best, most_room = design.levels, room.min()
