@@ -85,11 +85,11 @@ class Hierarchical(Treatment):
         with np.errstate(all="ignore"):
             theta = self.varying.population(values).at(germ).swapaxes(0, 1)
         flat = theta.reshape(-1, theta.shape[-1])
-        outputs = np.full((len(flat), len(query.data.values)), np.nan)
         spread: Spread = "variance" if any(d.input_sd for d in query.data.datasets) else "none"
-        outputs[:, new[query.data.cell_tests]] = query.only(np.flatnonzero(new)).marginals(
-            flat, spread
-        )[0]
+        outputs = drawn = query.only(np.flatnonzero(new)).marginals(flat, spread)[0]
+        if not new.all():
+            outputs = np.full((len(flat), len(query.data.values)), np.nan)
+            outputs[:, new[query.data.cell_tests]] = drawn
         return outputs.reshape(len(values), points, -1)
 
     def pointwise(self, values: Floats) -> Floats:
