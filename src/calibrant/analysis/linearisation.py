@@ -8,10 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.model_error.embedded.treatment import LEAST_NOISE, Embedded
+from calibrant.model_error.errors_at import Errors, errors_at
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices, spaced
-from calibrant.numerics.gaussian import inverse_roots
+from calibrant.numerics.whitening import Whitening
 from calibrant.parameters import Discrete, Parameter
 
 STEP = 0.1  # of a posterior sd
@@ -45,8 +46,7 @@ class Linearisation:
     @cached_property
     def residuals(self) -> Floats:
         """Independent standard normals, if the treatment is right."""
-        mean = np.concatenate([mean[0] for mean, _ in self._moments])
-        return self._whitened((self.treatment.fitted.data.values - mean)[:, None])[:, 0]
+        return self._whitened((self.treatment.fitted.data.values - self._mean)[:, None])[:, 0]
 
     @cached_property
     def white_slopes(self) -> Floats:
@@ -58,9 +58,8 @@ class Linearisation:
         fitted = self.treatment.fitted
         both = np.vstack([fitted.parameters.nominal, self.point[0, : self._size]])
         nominal, here = fitted.marginals(both, "none")[0]
-        mean = np.concatenate([mean[0] for mean, _ in self._moments])
-        variances = [x[0] if x.ndim == 2 else np.diag(x[0]) for _, x in self._moments]
-        misfit: Floats = fitted.data.values - nominal - (mean - here)
+        variances = [each.variance for each in self._errors]
+        misfit: Floats = fitted.data.values - nominal - (self._mean - here)
         return misfit / np.sqrt(np.concatenate(variances))
 
     @cached_property
@@ -82,7 +81,8 @@ class Linearisation:
         """[parts, parameters, parameters]: the precision lost without each part of the cells."""
         count = int(part.max()) + 1
         if self._sharing is None:
-            return _grams(np.vstack(list(self._given_the_rest(part))), part, count)
+            rows = [x.given_the_rest(self.slopes[own], part[own]) for own, x in self._whitenings]
+            return _grams(np.vstack(rows), part, count)
         group = self._sharing[0]
         pairs, pair = np.unique(part * (group.max() + 1) + group, return_inverse=True)
         parts, groups = np.divmod(pairs, group.max() + 1)
@@ -108,40 +108,20 @@ class Linearisation:
         return np.column_stack(list(map(_either_side, parameters, centre, steps, strict=True)))
 
     @cached_property
-    def _moments(self) -> list[tuple[Floats, Floats]]:
-        return list(self.treatment.moments(self.point))
+    def _errors(self) -> list[Errors]:
+        return errors_at(self.treatment, self.point)
 
     @cached_property
-    def _whiteners(self) -> list[Floats]:
-        """Per block: a matrix or, for independent cells, its diagonal."""
-        spreads = (spread for _, spread in self._moments)
-        return [x[0] ** -0.5 if x.ndim == 2 else inverse_roots(x.copy())[0] for x in spreads]
+    def _mean(self) -> Floats:
+        return np.concatenate([each.mean for each in self._errors])
+
+    @property
+    def _whitenings(self) -> Iterator[tuple[slice, Whitening]]:
+        pairs = zip(self.treatment.fitted.blocks, self._errors, strict=True)
+        return ((block.cells, each.whitening) for block, each in pairs)
 
     def _whitened(self, columns: Floats) -> Floats:
-        pairs = zip(self.treatment.fitted.blocks, self._whiteners, strict=True)
-        return np.vstack(
-            [
-                each[:, None] * columns[block.cells]
-                if each.ndim == 1
-                else each @ columns[block.cells]
-                for block, each in pairs
-            ]
-        )
-
-    def _given_the_rest(self, part: Indices) -> Iterator[Floats]:
-        """Per block, the slopes of each part's errors given the other parts, whitened."""
-        for block, whitener in zip(self.treatment.fitted.blocks, self._whiteners, strict=True):
-            white, own = self.white_slopes[block.cells], part[block.cells]
-            if whitener.ndim == 1 or np.ptp(own) == 0:
-                yield white
-                continue
-            pulls = whitener.T @ white
-            rows = pulls / np.linalg.norm(whitener, axis=0)[:, None]
-            for label in np.flatnonzero(np.bincount(own) > 1):
-                columns = whitener[:, own == label]
-                root = inverse_roots((columns.T @ columns)[None])[0]
-                rows[own == label] = root @ pulls[own == label]
-            yield rows
+        return np.vstack([each.whiten(columns[cells]) for cells, each in self._whitenings])
 
     @cached_property
     def _noise_slopes(self) -> Floats:

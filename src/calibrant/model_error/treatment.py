@@ -51,7 +51,10 @@ class Treatment(ABC):
 
     @abstractmethod
     def moments(self, values: Floats) -> Sequence[tuple[Floats, Floats]]:
-        """Per block of `fitted`: the measurements' mean, and their variance or covariance."""
+        """Per block of `fitted`: the measurements' mean, and their variance or covariance.
+
+        Where a matrix would be too large it may give variances; `errors_at` keeps the correlations.
+        """
 
     @abstractmethod
     def predict(self, values: Floats, query: Problem) -> Predictive:

@@ -14,6 +14,7 @@ from calibrant.model_error.sparse.reference import FirstFit, patches, scattered
 from calibrant.numerics.arrays import Floats, Indices, chunks, end_to_end
 from calibrant.numerics.gaussian import Conditional, add_diagonal, block_diagonal
 from calibrant.numerics.patched import Patched, pivots
+from calibrant.numerics.whitening import Whitening
 
 ANCHORS, EMULATOR_ANCHORS = 256, 96
 CANDIDATES = 768  # cells among which the emulator's anchors are chosen
@@ -198,16 +199,24 @@ class SparseBlock:
         self, residuals: Floats, values: Floats, typical: tuple[Floats, Floats], group: Indices
     ) -> Conditional:
         """With the kernels of one `typical` pair of values and parameters."""
-        mixing, stretch = self.patched.mixing, self.to_cells(self.stretch(values))
-        inner = self.coefficients(*typical)[None]
-        inner = self._unstretched(inner, self.stretch(typical[0]), slice(None))
-        signal = mixing @ inner[0] @ mixing.T
+        stretch = self.to_cells(self.stretch(values))
         errors, variance, density = self.patched.leave_groups_out(
-            residuals / stretch, signal, group
+            residuals / stretch, self._whole_signal(*typical), group
         )
         if self.error.block.noise_unknowns:
             np.subtract.at(density.T, group, np.broadcast_to(np.log(stretch), errors.shape).T)
         return Conditional(errors * stretch, variance * stretch**2, density)
+
+    def whitening(self, values: Floats, theta: Floats) -> Whitening:
+        """For a batch of one."""
+        stretch = np.resize(self.to_cells(self.stretch(values)), len(self.basis))
+        return Whitening.of_patched(self.patched, self._whole_signal(values, theta), stretch)
+
+    def _whole_signal(self, values: Floats, theta: Floats) -> Floats:
+        """With the emulator's, for a batch of one."""
+        mixing, inner = self.patched.mixing, self.coefficients(values, theta)[None]
+        signal: Floats = self._unstretched(inner, self.stretch(values), slice(None))[0]
+        return mixing @ signal @ mixing.T
 
     def coefficients_given_data(self, typical: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """The gain from the summaries to the coefficients' mean, and the covariance left."""

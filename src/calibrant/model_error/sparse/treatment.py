@@ -21,6 +21,7 @@ from calibrant.numerics.gaussian import (
     Conditional,
     add_spreads,
 )
+from calibrant.numerics.whitening import Whitening
 from calibrant.target import Target
 
 BATCH = 32
@@ -66,6 +67,13 @@ class Sparse(Treatment):
         return [
             (own.mean, add_spreads(x.covariance(self.columns(values, x.unknowns)), own.spread))
             for x, own in pairs
+        ]
+
+    def whitenings(self, point: Floats) -> list[Whitening]:
+        """Per block, of the likelihood's own covariance at [1, unknowns]."""
+        return [
+            each.whitening(self.columns(point, each.error.unknowns), self.theta(point))
+            for each in self.sparse_blocks
         ]
 
     @cached_property
