@@ -7,9 +7,9 @@ from calibrant.errors import SimulatorError
 from calibrant.execution.wave import describe, duration
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Failure, Run
-from calibrant.screening.plan import Plan
 from calibrant.study import Study
 from calibrant.workflow.running import StoreFolder
+from calibrant.workflow.screening import screening_runs
 from calibrant.workflow.setup import opened
 from calibrant.workflow.supply import Supply
 from calibrant.workflow.training import nominal_runs
@@ -57,6 +57,7 @@ class Cost:
 def check(study: Study, store: StoreFolder = None, progress: Progress = SILENT) -> dict[str, Cost]:
     """Reads everything, tries each simulator, and gives the cost of those that are emulated."""
     with opened(study, store, progress) as setup:
+        screening = screening_runs(setup)
         setup.prepare()
         waves, costs = Waves(setup), {}
         waves.announce()
@@ -66,7 +67,8 @@ def check(study: Study, store: StoreFolder = None, progress: Progress = SILENT) 
             else:
                 _try_nominal(supply)
         for supply in waves.launched:
-            costs[supply.source.name] = cost = _cost(waves, supply)
+            name = supply.source.name
+            costs[name] = cost = _cost(waves, supply, screening.get(name, 0))
             supply.say(str(cost))
         return costs
 
@@ -87,12 +89,11 @@ def _try_nominal(supply: Supply) -> None:
     supply.say(f"Test {run.test.label} at the nominal values{where}: {', '.join(values)}.")
 
 
-def _cost(waves: Waves, supply: Supply) -> Cost:
+def _cost(waves: Waves, supply: Supply, screening: int) -> Cost:
     assert supply.runner is not None
     schedule, (known, finished) = waves.schedules[supply], waves.foreseen(supply)
     treatment, validation = len(schedule.for_treatment), len(schedule.for_validation)
     training = len(known) - treatment - schedule.held_out_count if finished else schedule.budget
-    screening = _screening_runs(supply)
     return Cost(
         screening,
         training,
@@ -104,10 +105,3 @@ def _cost(waves: Waves, supply: Supply) -> Cost:
         supply.runner.workers,
         bool(screening) or not finished,
     )
-
-
-def _screening_runs(supply: Supply) -> int:
-    if (settings := supply.study.settings.screening) is None:
-        return 0
-    tests = len(supply.source.dataset.conditions.labels)
-    return Plan.of(len(supply.parameters), tests, False, settings.method, settings.runs).runs

@@ -1,5 +1,5 @@
 """Which of a study's parameters matter."""
 
-from calibrant.workflow.screening.pipeline import screen, screened
+from calibrant.workflow.screening.pipeline import screen, screened, screening_runs
 
-__all__ = ["screen", "screened"]
+__all__ = ["screen", "screened", "screening_runs"]

@@ -21,7 +21,7 @@ from calibrant.study.simulator import RunsSection, SimulatorSection
 from calibrant.study.source import key
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening.source import SourceScreening, Verdict
-from calibrant.workflow.setup import opened
+from calibrant.workflow.setup import Setup, opened
 from calibrant.workflow.supply import Supply
 
 type Row = dict[str, Any]
@@ -41,11 +41,7 @@ def screen(
         changed = study.changed(screening=settings.model_dump() | given)
         return screen(changed, store=store, progress=progress)
     with opened(study, store, progress) as setup:
-        spared = _named(study, settings)
-        supplies = [supply for supply in setup.supplies if len(supply.parameters)]
-        screenings = list(
-            map(SourceScreening, supplies, _shared_out(settings, supplies), strict=True)
-        )
+        spared, screenings = _named(study, settings), _screenings(setup, settings)
         for each in screenings:
             each.check()
         prepared = [each.prepare() for each in screenings]
@@ -65,6 +61,19 @@ def screened(study: Study, store: StoreFolder, progress: Progress) -> tuple[Stud
     kept = ", ".join(row["parameter"] for row in rows if row["keep"])
     progress.say(f"Calibrating {kept}; {len(faint)} others are fixed at their nominal values.")
     return _fixing(study, faint), rows
+
+
+def screening_runs(setup: Setup) -> dict[str, int]:
+    """By source, the most that `screened` will make. It spends none, and refuses bad settings."""
+    if (settings := setup.study.settings.screening) is None:
+        return {}
+    _named(setup.study, settings)
+    return {each.supply.source.name: each.most_runs for each in _screenings(setup, settings)}
+
+
+def _screenings(setup: Setup, settings: ScreeningSection) -> list[SourceScreening]:
+    supplies = [supply for supply in setup.supplies if len(supply.parameters)]
+    return list(map(SourceScreening, supplies, _shared_out(settings, supplies), strict=True))
 
 
 def _named(study: Study, settings: ScreeningSection) -> set[str]:

@@ -45,6 +45,11 @@ class SourceScreening:
         parameters = self.supply.parameters
         return parameters if self.supply.runner else parameters.within(parameters.box)
 
+    @property
+    def most_runs(self) -> int:
+        """If they are dear. Raises `InputError` if the study allows too few."""
+        return self._plan(quick=False).runs
+
     def check(self) -> None:
         """Spends no run."""
         try:
