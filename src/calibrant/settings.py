@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from calibrant.errors import suggest
 
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+LARGEST_NUMBER = 1e100  # so that squares and products stay finite
+
+
+def _moderate(number: float) -> float:
+    if abs(number) > LARGEST_NUMBER:
+        raise refuse(f"{number:g} is past the limit of {LARGEST_NUMBER:g}. Use a larger unit.")
+    return number
+
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False), AfterValidator(_moderate)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(strict=True, gt=0)]

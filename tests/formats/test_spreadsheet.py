@@ -74,3 +74,9 @@ def test_a_damaged_workbook_gives_a_table_or_our_own_error(tmp_path):
         except InputError:
             refused += 1
     assert refused
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("calibrant.formats.spreadsheet.MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(InputError, match=r"Unpacked.*limit"):
+        read_table(save(tmp_path / "a.xlsx", A=ROWS), ["x"])

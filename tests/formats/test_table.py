@@ -1,4 +1,6 @@
+import random
 import re
+from contextlib import suppress
 from math import nan
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from calibrant.errors import InputError
 from calibrant.formats.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS
+from calibrant.formats.matrix import read_square
 from calibrant.formats.table import Table, read_table
 
 
@@ -254,3 +257,37 @@ def test_any_bytes_give_a_table_or_our_own_error(read, content, expected, column
     except InputError:
         return
     assert lengths == {len(table)}
+
+
+def test_any_numbers_in_any_dialect_come_back_or_are_refused(read):
+    rng, refused = random.Random(0), 0
+    for _ in range(300):
+        separator, form = rng.choice(",;\t| "), rng.choice(["{:.3f}", "{:.0f}", "{:g}", "{:.4E}"])
+        mark, quote = rng.choice(".,"), rng.choice(["", '"'])
+        quote = '"' if mark == separator else quote
+        rows = [
+            [form.format(rng.gauss(0, 10 ** rng.randint(-2, 4))) for _ in "xy"]
+            for _ in range(rng.randint(1, 4))
+        ]
+        lines = [rng.choice([["x", "y"], ["X", "Y"]]), *rows]
+        lines = [separator.join(quote + x.replace(".", mark) + quote for x in row) for row in lines]
+        text = rng.choice(["", "Run 7\n", "# 1, 2\n"]) + rng.choice(["\n", "\r\n\r\n"]).join(lines)
+        try:
+            table = read(text, "x", "y")
+            found = [table.numbers(name).tolist() for name in "xy"]
+        except InputError as error:
+            assert "could mean" in error.problem, text  # noqa: PT017
+            refused += 1
+            continue
+        assert found == [list(map(float, column)) for column in zip(*rows, strict=True)], text
+    assert refused < 30
+
+
+def test_any_text_gives_a_square_matrix_or_our_own_error(tmp_path):
+    rng = random.Random(0)
+    for _ in range(500):
+        text = "".join(rng.choices([*PIECES, *"1,\n" * 8], k=rng.randint(0, 12)))
+        (tmp_path / "matrix.csv").write_text(text, "utf-8")
+        with suppress(InputError):
+            matrix, _ = read_square(tmp_path / "matrix.csv")
+            assert matrix.shape == (len(matrix), len(matrix))

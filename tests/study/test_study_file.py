@@ -5,6 +5,7 @@ import pytest
 from studies import LINE_STUDY, line_study, write_line_study
 
 from calibrant import InputError, Study, calibrate
+from calibrant.workflow.cost import check
 
 NEVER_RUN = "def line(x, a, b):\n    open('ran', 'w').close()\n    return a + b * x\n"
 A = "a = { normal = [0, 1] }"
@@ -46,6 +47,10 @@ MISTAKES = [
     ('"none"', '"none"\n[validation]\nholdout = 0.99', "validation.holdout: Every measurement"),
     ('"none"', '"none"\n[sampler]\ness = 0', "sampler.ess: .*greater than 0"),
     ('"none"', "none", r"line \d+: This is not valid TOML"),
+    ("kind = ", "kind =\xa0", r"not valid TOML: .*kind =\\xa0"),
+    (A, "a = { lognormal = [3000, 500] }", "parameters.a.lognormal: .*sd of the natural log"),
+    ("noise = 0.3", 'noise = { column = "" }', "outputs.y.noise.column: Found ''"),
+    ("noise = 0.3", 'noise = { covariance = "\\u0000" }', "noise.covariance: .*null character"),
 ]
 
 
@@ -114,3 +119,25 @@ def test_labels_keep_their_spelling_and_their_inputs_must_agree():
     table["x"][2] = 9
     with pytest.raises(InputError, match="row 3, column 'x': It differs from row 1"):
         line_study(data=data)
+
+
+def test_a_category_in_two_spellings_is_refused_but_short_codes_may_differ_in_case():
+    def study(*fluids):
+        table = {"x": [1, 2, 3], "fluid": fluids, "y": [1, 2, 3]}
+        data = {"table": table, "inputs": ["x", "fluid"]}
+        return line_study(data=data, simulator=lambda x, fluid, a, b: a + b * x)
+
+    with pytest.raises(InputError, match="row 3, column 'fluid': 'Oil' is 'oil' in an earlier"):
+        calibrate(study("oil", "water", "Oil"))
+    assert check(study("CO", "water", "Co")) == {}
+
+
+def test_a_covariance_whose_labels_are_in_another_order_is_refused(tmp_path):
+    def study(text):
+        (tmp_path / "noise.csv").write_text(text)
+        data = {"table": {"t": ["p", "q"], "x": [1, 2], "y": [1, 2]}, "inputs": ["x"], "test": "t"}
+        return line_study(data=data, outputs={"y": {"noise": {"covariance": "noise.csv"}}})
+
+    assert study("t,p,q\np,4,1\nq,1,9\n").data.series["y"].noise.tolist() == [2, 3]
+    with pytest.raises(InputError, match=r"noise.csv: Its labels name the tests in another order"):
+        study("t,q,p\nq,9,1\np,1,4\n")

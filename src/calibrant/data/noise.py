@@ -14,7 +14,7 @@ class Noise(Section):
     sd: Annotated[Number, Field(ge=0)] | None = None
     relative: Positive | None = None
     floor: Annotated[Number, Field(ge=0)] = 0.0
-    column: str | None = None
+    column: Annotated[str, Field(min_length=1)] | None = None
     default: Noise | None = None
     infer: bool | None = None
     covariance: Annotated[Any, Field(exclude=True)] = None  # a file or, from Python, an array

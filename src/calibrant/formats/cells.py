@@ -40,6 +40,11 @@ def fold(name: str) -> str:
     return " ".join(normalize("NFC", name).split()).casefold()
 
 
+def fold_level(text: str) -> str:
+    """The same for a category's value. In a short code, case counts: CO is not Co."""
+    return fold(text) if len(text) > 2 else text
+
+
 def guard_formula(text: str) -> str:
     """Put an apostrophe wherever a spreadsheet would see the start of a formula."""
     return text if re.fullmatch(r"-\d+(\.\d+)?", text) else _FORMULA.sub("'", text)

@@ -8,6 +8,7 @@ MAX_LINE_CHARACTERS = 1_000_000
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 10_000_000
+MOST_RUNS = 100_000  # behind one emulator
 
 
 def check_size(source: str, rows: int, columns: int) -> None:

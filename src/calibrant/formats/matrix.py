@@ -9,7 +9,8 @@ from calibrant.formats.cells import is_numeric
 from calibrant.formats.delimited import SPACES, rows_of, split_lines
 from calibrant.formats.layout import Origin, Row
 from calibrant.formats.numbers import parse_number, quoted
-from calibrant.formats.text import read_text
+from calibrant.formats.spreadsheet import is_spreadsheet
+from calibrant.formats.text import decode, read_bytes
 from calibrant.numerics.arrays import Floats
 
 LARGEST_SIDE = 3000
@@ -17,8 +18,10 @@ LARGEST_SIDE = 3000
 
 def read_square(path: Path) -> tuple[Floats, list[list[str]]]:
     """The matrix, and each set of labels that stands above or beside it."""
-    origin = Origin(str(path))
-    lines = split_lines(read_text(path), origin.source)
+    origin, data = Origin(str(path)), read_bytes(path)
+    if is_spreadsheet(data):
+        raise InputError("A matrix is read from text, not a workbook.", "Save it as CSV.", path)
+    lines = split_lines(decode(data), origin.source)
     last = next((x.strip() for x in reversed(lines) if x.strip(" \t,;")[:1] not in "#`"), "")
     separator = next((each for each in "\t;," if each in last), SPACES)
     rows = [_trimmed(row) for row in rows_of(lines, separator, origin) if not row.comment]

@@ -56,7 +56,8 @@ class Table:
         if (
             not isinstance(columns, Mapping) and getattr(columns, "ndim", None) != 2
         ) or not hasattr(columns, "items"):
-            problem = f"A table cannot be made from a {type(columns).__name__}."
+            shape = f" of shape {columns.shape}" if hasattr(columns, "shape") else ""
+            problem = f"A table cannot be made from a {type(columns).__name__}{shape}."
             raise InputError(problem, "Pass a DataFrame, or a dict of columns.", source)
         pairs = [(str(name), _own(values, name, source)) for name, values in columns.items()]
         rows = len(pairs[0][1]) if pairs else 0

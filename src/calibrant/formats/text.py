@@ -10,13 +10,13 @@ from calibrant.formats.limits import MAX_FILE_BYTES
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         with path.open("rb") as stream:
             size = path.stat().st_size
-            data = b"" if size > MAX_FILE_BYTES else stream.read(size + 1)
+            data = b"" if size > limit else stream.read(size + 1)
             if len(data) > size:  # a pipe states no size
-                data += stream.read(MAX_FILE_BYTES)
+                data += stream.read(limit)
     except FileNotFoundError, NotADirectoryError:
         raise InputError("There is no such file.", "Check the path.", path) from None
     except IsADirectoryError:
@@ -25,10 +25,10 @@ def read_bytes(path: Path) -> bytes:
         raise InputError("Permission to read it is denied.", "Make it readable.", path) from None
     except (OSError, ValueError) as error:
         raise InputError(f"It cannot be read: {error}.", "Check the path.", path) from None
-    if max(size, len(data)) > MAX_FILE_BYTES:
+    if max(size, len(data)) > limit:
         raise InputError(
-            f"The file is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.",
-            "Keep only the part that the study needs.",
+            f"The file is larger than the limit of {limit // 10**6} MB.",
+            "Check that it is the right file, and keep only the part that the study needs.",
             path,
         )
     return data
@@ -43,5 +43,5 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path))
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return decode(read_bytes(path, limit))

@@ -39,7 +39,7 @@ class Extract(Section):
     def _compiles(cls, pattern: str) -> str:
         try:
             re.compile(pattern)
-        except re.PatternError as error:
+        except (re.PatternError, OverflowError, RecursionError) as error:
             raise refuse(
                 f"{pattern!r} is not a regular expression: {error}. "
                 "Put a backslash before a plain bracket."

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.data.conditions import Conditions, Test, first_seen
+from calibrant.data.conditions import Column, Conditions, Test, first_seen
 from calibrant.data.dataset import Dataset
 from calibrant.data.features import is_category
+from calibrant.formats.cells import fold_level
+from calibrant.formats.limits import MOST_RUNS
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import special
 from calibrant.parameters import Parameters, quantiles
@@ -26,7 +28,7 @@ def read_runs(table: Table, dataset: Dataset, parameters: Parameters) -> list[tu
     """A run whose outputs are missing, not finite or cut short is a failure."""
     measured = dataset.conditions
     inputs = {
-        name: np.array(table.texts(name)) if is_category(values) else table.numbers(name)
+        name: _levels(table, name, values) if is_category(values) else table.numbers(name)
         for name, values in measured.inputs.items()
     }
     theta = np.column_stack([table.numbers(name) for name in parameters.names])
@@ -36,6 +38,9 @@ def read_runs(table: Table, dataset: Dataset, parameters: Parameters) -> list[tu
     labels = table.texts("test") if len(profile) > 1 else [""] * len(table)
     keys = [np.array(labels), *inputs.values(), *theta.T] if profile else [np.arange(len(table))]
     run_of_row = first_seen(keys, len(table))
+    if (count := run_of_row.max(initial=0) + 1) > MOST_RUNS:
+        problem = f"There are {count:,} runs, and the limit is {MOST_RUNS:,}."
+        raise table.error(None, None, problem, "Keep a random part of them.")
     order = np.argsort(run_of_row, kind="stable")
     runs = []
     for rows in np.split(order, np.flatnonzero(np.diff(run_of_row[order])) + 1):
@@ -58,6 +63,12 @@ def read_runs(table: Table, dataset: Dataset, parameters: Parameters) -> list[tu
             outcome = replace(outcome, log=f"{table.source}, {table.place(rows[0])}")
         runs.append((Run(test, parameters.named(theta[rows[0]])), outcome))
     return runs
+
+
+def _levels(table: Table, name: str, measured: Column) -> Column:
+    """A category's column, spelt as in the measurements."""
+    spelt = {fold_level(level): level for level in set(measured.tolist())}
+    return np.array([spelt.setdefault(fold_level(text), text) for text in table.texts(name)])
 
 
 def _measured_twin(test: Test, measured: Conditions) -> Test | None:
@@ -100,7 +111,7 @@ def check_coverage(table: Table, dataset: Dataset, parameters: Parameters) -> No
             )
     for name, wanted in dataset.conditions.inputs.items():
         if is_category(wanted):
-            beyond = ~np.isin(wanted, table.texts(name))
+            beyond = ~np.isin(wanted, _levels(table, name, wanted))
         else:
             tried = table.numbers(name)
             slack = max(INPUT_OVERHANG * np.ptp(tried), 1e-9 * np.abs(tried).max())
@@ -108,7 +119,8 @@ def check_coverage(table: Table, dataset: Dataset, parameters: Parameters) -> No
         if beyond.any():
             label, value = dataset.conditions.labels[beyond.argmax()], wanted[beyond][0]
             problem = f"Test {label} has {name} = {value}, and no run comes near that."
-            raise table.error(None, name, problem, "Check the unit, or add runs at that test.")
+            what = "spelling" if is_category(wanted) else "unit"
+            raise table.error(None, name, problem, f"Check the {what}, or add runs at that test.")
 
 
 def runs_as_columns(runs: Sequence[tuple[Run, Success | None]]) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Matrix(NamedTuple):
     values: Floats
     file: Path | None
     key: str
+    labels: Sequence[Sequence[str]]  # each set that stands above or beside it
 
     def error(self, problem: str, remedy: str, entry: str | None = None) -> InputError:
         place = entry if self.file else ", ".join(filter(None, [self.key, entry]))
@@ -47,6 +48,7 @@ class Matrix(NamedTuple):
             scopes["each test"] = np.argsort(conditions.test, kind="stable").reshape(len(sizes), -1)
         for each in scopes.values():
             if count * each.shape[1] == len(self.values):
+                self._check_order([str(conditions.labels[t]) for t in conditions.test[each[0]]])
                 return Stated(self.outputs, each, self.values)
         choices = ", ".join(f"{count * x.shape[1]:,} for {scope}" for scope, x in scopes.items())
         uneven = " The tests differ in length, so none holds for each test." * bool(np.ptp(sizes))
@@ -54,6 +56,15 @@ class Matrix(NamedTuple):
             f"The covariance of {', '.join(self.outputs)} has {len(self.values):,} rows.",
             f"Give it {choices}, counting empty cells too.{uneven}",
         )
+
+    def _check_order(self, tests: list[str]) -> None:
+        """`tests` are those of the rows that it covers."""
+        for found in map(list, self.labels):
+            if found != tests and sorted(found) == sorted(tests):
+                raise self.error(
+                    "Its labels name the tests in another order than the measurements have.",
+                    "Put both in the same order or, if the labels are not tests, remove them.",
+                )
 
 
 def read_matrices(given: Mapping[str, Any], folder: Path, prefix: str) -> Iterator[Matrix]:
@@ -66,10 +77,10 @@ def read_matrices(given: Mapping[str, Any], folder: Path, prefix: str) -> Iterat
         each, key = given[outputs[0]], f"{prefix}.{outputs[0]}.noise.covariance"
         if isinstance(each, str | PathLike):
             values, labels = read_square(folder / each)
-            matrix = Matrix(outputs, values, folder / each, key)
+            matrix = Matrix(outputs, values, folder / each, key, labels)
         else:
             labels = [list(map(str, getattr(each, "columns", ())))]
-            matrix = Matrix(outputs, _as_square(each, key), None, key)
+            matrix = Matrix(outputs, _as_square(each, key), None, key, labels)
         _check(matrix)
         values = (matrix.values + matrix.values.T) / 2
         if order := _order(labels, outputs):
@@ -114,7 +125,7 @@ def noise_links(
 def _as_square(given: Any, key: str) -> Floats:
     try:
         values = np.array(given, dtype=float)
-    except TypeError, ValueError:
+    except TypeError, ValueError, OverflowError:
         values = np.zeros(0)
     if values.ndim != 2 or not 0 < len(values) == len(values.T) or not np.isfinite(values).all():
         remedy = 'Name a file, as in covariance = "noise.csv", or give a square array of numbers.'

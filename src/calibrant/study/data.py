@@ -107,4 +107,12 @@ def as_table(given: Any, folder: Path, wanted: list[str], name: str) -> Table:
     """From a path, or from a DataFrame, which messages then call `name`."""
     if isinstance(given, str | Path):
         return read_table(folder / given, wanted)
-    return given if isinstance(given, Table) else Table.from_columns(given, name)
+    table = given if isinstance(given, Table) else Table.from_columns(given, name)
+    if not all(map(table.has, wanted)) and set(wanted) <= set(getattr(given, "index", ())):
+        raise InputError(
+            f"The names label its rows, so it seems to be transposed: {len(table):,} × "
+            f"{len(table.names):,}, where {len(table.names):,} × {len(table):,} is expected.",
+            "Give each quantity a column.",
+            name,
+        )
+    return table

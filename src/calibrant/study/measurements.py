@@ -13,6 +13,7 @@ from calibrant.data.noise import Noise
 from calibrant.data.outputs import Output
 from calibrant.formats.table import Table
 from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.settings import LARGEST_NUMBER
 from calibrant.study.covariance import Stated, noise_links, stated_sds
 from calibrant.study.data import DataSection
 from calibrant.study.sections import SourceSection
@@ -124,6 +125,8 @@ def _series(
     _refuse(
         table, output.log & (values <= 0), output.name, "The log needs a value above 0.", remedy
     )
+    problem, remedy = f"It is past the limit of {LARGEST_NUMBER:g}.", "If it marks a gap, clear it."
+    _refuse(table, np.abs(values) > LARGEST_NUMBER, output.name, problem, remedy)
     modelled = output.modelled(values[measured])
     listed = noise_column(table, noise, measured)
     if noise.covariance is not None:

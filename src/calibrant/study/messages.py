@@ -1,5 +1,6 @@
 """Turns what the TOML parser and pydantic say into messages with a place and a remedy."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -11,34 +12,54 @@ from calibrant.errors import InputError, suggest
 from calibrant.formats.text import read_text
 from calibrant.study.sections import Settings
 
-MOST_STUDY_CHARACTERS = 1_000_000
+MOST_STUDY_BYTES = 1_000_000
+DEEPEST_NESTING = 20
+_LONG_KEY = re.compile(r"""(?:\. *+[\w"'-]++ *+){50}""")
 _SHAPES = {"tuple_type": "a list, in [ ]", "list_type": "a list, in [ ]", "path_type": "a path"}
 _SHAPES |= dict.fromkeys(("dict_type", "model_type"), "a table, such as { key = value }")
 
 
 def read_toml(file: Path) -> dict[str, Any]:
-    text = read_text(file)
-    if len(text) > MOST_STUDY_CHARACTERS:
-        raise InputError("This is too large for a study file.", "Name the study's .toml.", file)
+    text = read_text(file, MOST_STUDY_BYTES)
+    problem = f"A number is too long, or the nesting is past the limit of {DEEPEST_NESTING}."
+    if _LONG_KEY.search(text):  # the parser's memory grows as the square of a key's parts
+        raise InputError(problem, "Simplify it.", file)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         remedy = "Text goes in straight quotes, and a path with backslashes in single quotes."
-        place = f"line {error.lineno}"
-        raise InputError(f"This is not valid TOML: {error.msg}.", remedy, file, place) from None
+        line = text.split("\n")[error.lineno - 1]  # its repr shows what cannot be seen
+        problem = f"This is not valid TOML: {error.msg}, in {line!r:.80}."
+        raise InputError(problem, remedy, file, f"line {error.lineno}") from None
     except RecursionError, ValueError:
-        raise InputError(
-            "A value is too long or too deeply nested.", "Simplify it.", file
-        ) from None
+        raise InputError(problem, "Simplify it.", file) from None
 
 
 def validate(given: dict[str, Any]) -> Settings:
+    _check_values(given, ())
     try:
         return Settings.model_validate(given)
     except ValidationError as failure:
         error = failure.errors()[0]
     keys = [*_keys(given, error), *filter(None, [error.get("ctx", {}).get("key")])]
     raise InputError(*_explain(error), place=".".join(keys) or None)
+
+
+def _check_values(given: Any, keys: tuple[str, ...], depth: int = 0) -> None:
+    """For what would upset the code that takes a value, whichever key it stands under."""
+    if isinstance(given, str | Path) and "\0" in str(given):
+        raise InputError("It holds a null character.", "Remove it.", place=".".join(keys))
+    if not isinstance(given, dict | list | tuple):
+        return
+    if depth > DEEPEST_NESTING:
+        problem = f"Tables and lists are nested past the limit of {DEEPEST_NESTING}."
+        raise InputError(problem, "Simplify them.", place=".".join(keys[:3]))
+    if isinstance(given, dict):
+        for key, value in given.items():
+            _check_values(value, (*keys, str(key)), depth + 1)
+    else:
+        for value in given:
+            _check_values(value, keys, depth + 1)
 
 
 def _keys(given: Any, error: ErrorDetails) -> list[str]:

@@ -15,6 +15,7 @@ from calibrant.parameters.reshaped import reshaped
 from calibrant.settings import Number, Positive, Section, refuse
 
 MOST_PARAMETERS = 200
+MOST_LISTED = 5000  # with the fixed ones
 
 Correlation = Annotated[Number, Field(gt=-1, lt=1)]
 type Correlations = Mapping[str, Mapping[str, float]]
@@ -112,6 +113,9 @@ class ParameterSection(Section):
 def build_parameters(
     sections: Mapping[str, ParameterSection], correlations: Correlations
 ) -> Parameters:
+    if len(sections) > MOST_LISTED:
+        problem = f"There are {len(sections):,}, and the limit is {MOST_LISTED:,}."
+        raise InputError(problem, "Write the fixed ones into the simulator.", place="parameters")
     calibrated = []
     for name, section in sections.items():
         if section.value is None:

@@ -8,6 +8,7 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 from calibrant.data.noise import Noise
 from calibrant.errors import suggest
 from calibrant.execution.settings import Execution
+from calibrant.formats.limits import MOST_RUNS
 from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
 from calibrant.settings import Count, Section, refuse
@@ -16,7 +17,6 @@ from calibrant.study.priors import Correlation, ParameterSection
 from calibrant.study.screening import ScreeningSection
 from calibrant.study.simulator import SimulatorSection
 
-MOST_RUNS = 100_000
 MOST_ESS = 1_000_000
 
 

@@ -8,8 +8,10 @@ from typing import Self
 import numpy as np
 
 from calibrant.data.dataset import Dataset
+from calibrant.data.features import is_category
 from calibrant.data.noise import Noise
 from calibrant.errors import InputError, located, suggest
+from calibrant.formats.cells import fold_level
 from calibrant.formats.table import Table
 from calibrant.model_error.treatment import Method
 from calibrant.numerics.arrays import Indices
@@ -90,6 +92,15 @@ class Source:
                     "The noise is zero here.",
                     remedy if noise.column else "Give the relative noise a `floor`.",
                 )
+
+    def check_spelling(self) -> None:
+        """A simulator would take "Oil" and "oil" for two things, or one of them for neither."""
+        for name, values in self.dataset.conditions.inputs.items():
+            spelt: dict[str, str] = {}
+            for row, text in enumerate(self.table.texts(name) if is_category(values) else ()):
+                if (first := spelt.setdefault(fold_level(text), text)) != text:
+                    problem = f"{text!r} is {first!r} in an earlier row."
+                    raise self.table.error(row, name, problem, "Spell them alike, or rename one.")
 
     def listed_runs(self, parameters: Parameters) -> list[tuple[Run, Outcome]]:
         """Its table of runs, checked against the priors and the tests."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from calibrant.adaptive import sizes
 from calibrant.errors import InputError
+from calibrant.formats.limits import MOST_RUNS
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Run
 from calibrant.simulators.table import runs_as_columns
 from calibrant.study import Study
-from calibrant.study.sections import MOST_RUNS
 from calibrant.workflow.outlook import NEGLIGIBLE, Outlook
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.setup import Setup, opened

@@ -15,6 +15,7 @@ from calibrant.model_error.treatment import Plan, Treatment
 from calibrant.parameters import Parameters, quantiles
 from calibrant.progress import Progress
 from calibrant.study import Study
+from calibrant.study.limits import check_limits
 from calibrant.workflow.running import STORE, StoreFolder
 from calibrant.workflow.supply import Supply
 
@@ -64,6 +65,7 @@ class Setup:
     def prepare(self) -> None:
         """Checks everything before any run is spent, then settles which simulators to emulate."""
         for supply in self.supplies:
+            supply.source.check_spelling()
             supply.check()
             if supply.runner is None:
                 supply.take(supply.source.listed_runs(supply.parameters))
@@ -87,6 +89,7 @@ def opened(study: Study, store: StoreFolder, progress: Progress) -> Iterator[Set
         store = (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
     small = max(map(len, study.data.series.values())) < THREADED_SIDE
     with ExitStack() as stack, located(study.file), threadpool_limits(1 if small else None, "blas"):
+        check_limits(study)
         plan = study.method.plan(study.parameters, study.data.only(study.training))
         supplies = [Supply(study, source, Path(store), progress) for source in study.sources]
         for supply in supplies:
