@@ -4,7 +4,7 @@ import errno
 import resource
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,10 +13,11 @@ from running import Model, runs_at, ys
 from studies import line_study
 from typer.testing import CliRunner
 
-from calibrant import InputError, calibrate, load
+from calibrant import InputError, calibrate, compare, load, load_comparison
 from calibrant.cli import app
 from calibrant.execution import Execution, Runner
 from calibrant.formats import disk
+from calibrant.results.archive import write_archive
 from calibrant.results.report import ReportWarning
 from calibrant.workflow import running
 
@@ -46,7 +47,7 @@ def contents(folder):
     return {each.name: each.read_bytes() for each in folder.iterdir()}
 
 
-@pytest.mark.parametrize("command", ["run", "compare"])
+@pytest.mark.parametrize("command", ["run", "compare", "check"])
 def test_results_that_could_not_be_saved_cost_no_run(tmp_path, command):
     study = written(tmp_path)
     with pytest.raises(InputError, match=r"results cannot be written.*Free some"), full_at(4000):
@@ -112,6 +113,23 @@ def test_a_disk_that_fills_while_saving_leaves_the_earlier_results(tmp_path):
         with pytest.raises(InputError, match="Free some space"), full_at(size - 1):
             later.save("out", report=False)
         assert contents(tmp_path / "out") == before
+
+
+def test_a_disk_that_fills_among_a_comparisons_folders_leaves_the_earlier_one(monkeypatch):
+    def full_at_the_second(*arguments):
+        calls.append(arguments)
+        with full_at(0) if len(calls) > 1 else nullcontext():
+            write_archive(*arguments)
+
+    def rivals(seed):
+        return compare({name: line_study(seed=seed, sampler={"ess": 200}) for name in "pq"})
+
+    earlier, calls = rivals(1), []
+    earlier.save("out", report=False)
+    monkeypatch.setattr("calibrant.results.files.write_archive", full_at_the_second)
+    with pytest.raises(InputError, match="Free some space"):
+        rivals(2).save("out", report=False)
+    assert load_comparison("out").summary == earlier.summary
 
 
 def test_a_disk_too_full_for_the_report_keeps_the_results(monkeypatch):

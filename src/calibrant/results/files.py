@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from calibrant.simulators.table import runs_as_columns
 from calibrant.study import Study
 from calibrant.study.measurements import used_columns
 
+if TYPE_CHECKING:
+    from calibrant.results.result import Result
+
 type Contents = tuple[Study, dict[str, Any], Fit, Mapping[str, Floats], Scored, Mapping[str, Any]]
 
 _ALWAYS = (MANIFEST, "summary.json", "samples.csv", "posterior.nc", "fit.npz")
@@ -36,15 +40,17 @@ def possible_files(study: Study) -> list[str]:
     return [*_ALWAYS, "validation.csv", *(_runs_file(source.name) for source in study.sources)]
 
 
-def write_results(
-    folder: Path,
-    study: Study,
-    summary: dict[str, Any],
-    fit: Fit,
-    draws: Mapping[str, Floats],
-    scored: Scored,
-    exhibits: Mapping[str, Any],
-) -> None:
+def write_results(result: Result, folder: Path) -> None:
+    with drafted(result, folder):
+        pass
+
+
+@contextmanager
+def drafted(result: Result, folder: Path) -> Iterator[Path]:
+    """Yields where its files stand written. They replace the folder's if the block ends well."""
+    study, summary, fit = result.study, result.summary, result.fit
+    draws, scored = result.draws, result.scored
+    study.check_destination(folder)
     # The tables are for the user, who may edit them. All that loading needs is in the archive.
     tables = {"samples.csv": draws} | ({"validation.csv": scored} if scored else {})
     tables |= {_runs_file(name): runs_as_columns(x.runs) for name, x in fit.emulations.items()}
@@ -64,7 +70,7 @@ def write_results(
         },
         "samples": draws,
         "validation": scored,
-        "exhibits": exhibits,
+        "exhibits": result.exhibits,
     }
     names = list(dict.fromkeys([*_ALWAYS, *tables]))
     manifest = {
@@ -85,6 +91,7 @@ def write_results(
         write_archive(draft / "fit.npz", archive)
         write_posterior(draft / "posterior.nc", fit, study.data.only(np.flatnonzero(calibration)))
         _write_json(draft / MANIFEST, with_checksums(manifest, draft))
+        yield draft
 
 
 def read_results(folder: Path, functions: Mapping[str, Callable[..., Any]]) -> Contents:

@@ -95,10 +95,7 @@ class Result:
 
     def save(self, folder: str | PathLike[str], *, report: bool = True) -> None:
         """Replaces any earlier results in the folder, and leaves its other files alone."""
-        self.study.check_destination(Path(folder))
-        write_results(
-            Path(folder), self.study, self.summary, self.fit, self.draws, self.scored, self.exhibits
-        )
+        write_results(self, Path(folder))
         if report:
             try_report(self, Path(folder))
 

@@ -12,13 +12,16 @@ from calibrant.cli.arguments import Out, StudyFile, app
 def check(study_file: StudyFile, out: Out = None) -> None:
     """Read everything, make one nominal run and estimate the cost."""
     from calibrant.cli.progress import terminal_progress
+    from calibrant.results.files import possible_files
+    from calibrant.results.folder import check_replaceable
     from calibrant.study import Study
     from calibrant.workflow import cost
     from calibrant.workflow.running import store_beside
 
-    study = Study.from_file(study_file)
+    study, folder = Study.from_file(study_file), out or study_file.parent / "results"
+    check_replaceable(folder, possible_files(study))
     with terminal_progress() as progress:
-        cost.check(study, store_beside(out or study_file.parent / "results"), progress)
+        cost.check(study, store_beside(folder), progress)
         progress.say("The study is ready to run.")
 
 

@@ -2,21 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from calibrant.errors import InputError
+from calibrant.formats.manifest import MANIFEST
 from calibrant.results import Result
-from calibrant.results.files import possible_files
-from calibrant.results.folder import (
-    MANIFEST,
-    check_replaceable,
-    finish_replacing,
-    replacing,
-    written_files,
-)
+from calibrant.results.files import drafted, possible_files
+from calibrant.results.folder import check_replaceable, finish_replacing, replacing, written_files
+from calibrant.results.report import try_report
 from calibrant.study import Study
 from calibrant.workflow.comparison.summary import FORMAT
 
@@ -40,16 +36,20 @@ def write_comparison(
 ) -> None:
     check_folder(folder, {name: result.study for name, result in results.items()})
     stale = [name for name in _intact(folder) if name not in results]
-    for name in stale:
-        _remove_results(folder / name)
-    for name, result in results.items():
-        result.save(folder / name, report=report)
-    # Folders are replaced one by one. The digests tell if an interruption left a mixture.
-    digests = {name: _digest(folder / name) for name in results}
-    manifest = {"format": FORMAT, "calibrant_files": _FILES, "candidates": digests}
-    with replacing(folder, _FILES) as draft:
+    # All is written before any folder is replaced, so a full disk leaves the earlier comparison.
+    with replacing(folder, _FILES) as draft, ExitStack() as stack:
+        # Folders are replaced one by one. The digests tell if an interruption left a mixture.
+        digests = {
+            name: _digest(stack.enter_context(drafted(result, folder / name)))
+            for name, result in results.items()
+        }
+        manifest = {"format": FORMAT, "calibrant_files": _FILES, "candidates": digests}
         for name, content in ((MANIFEST, manifest), (SUMMARY, summary)):
             (draft / name).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+    for name in stale:
+        _remove_results(folder / name)
+    for name, result in results.items() if report else ():
+        try_report(result, folder / name)
 
 
 def read_comparison(folder: Path) -> dict[str, Any]:
