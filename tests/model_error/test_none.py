@@ -53,10 +53,11 @@ def test_predictions_have_the_closed_form_parts(result):
 
 
 @pytest.mark.parametrize("far", [2.0, 40.0], ids=["reweighted", "refitted"])
-def test_leaving_each_test_out_equals_refitting(far):
+@pytest.mark.parametrize("seed", range(4))
+def test_leaving_each_test_out_equals_refitting(far, seed):
     x = np.append(DATA["x"][:-1], far)
     y = np.append(Y[:-1], 1 - 0.5 * far)
-    scored = calibrate(line_study({"x": x, "y": y})).validation
+    scored = calibrate(line_study({"x": x, "y": y}).changed(seed=seed)).validation
     for i, row in scored.iterrows():
         rest = np.arange(len(x)) != i
         mean, covariance = conjugate(design(x[rest]), y[rest], 0.09 * np.eye(len(x) - 1))

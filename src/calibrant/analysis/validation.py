@@ -47,11 +47,13 @@ def left_out(
     data, z = treatment.problem.data, posterior.draws[spaced(len(posterior.draws))]
     errors, variance, log_density = treatment.leave_out(treatment.values(z))
     log_weights, shapes = pareto_smooth(-log_density)
+    # For a Gaussian this is the true shape, which the fitted one too often falls short of.
+    leverage = errors.var(axis=0) / variance.mean(axis=0)
     progress.start("Leaving each test out", len(data.labels))
     for test, weights in enumerate(np.exp(log_weights.T)):
         cells, picks = data.cell_tests == test, resample(weights, len(z), rng)
         own_errors, own_variance = errors, variance
-        if shapes[test] > TRUSTED_SHAPE:
+        if max(shapes[test], leverage[cells].max(initial=0)) > TRUSTED_SHAPE:
             goal = Goal(REFIT, len(treatment.problem.parameters), rhat=1.1, max_draws=40_000)
             start = Region(z[picks], posterior.proposals)
             again = sample(treatment.without(test).target(), goal, rng, start=start).draws
