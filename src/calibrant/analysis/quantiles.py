@@ -64,7 +64,8 @@ class Mixtures:
             slope = slopes.take(pieces, mode="clip")
             below = intercepts.take(pieces, mode="clip").sum(axis=2) + np.vecdot(slope, places)
             sums[:, part] = below.sum(axis=1), np.vecdot(slope, steps).sum(axis=1)
-        return sums / size
+        sums /= size
+        return sums
 
 
 @cache
