@@ -5,13 +5,14 @@ same runs serves as a witness: the error covariance is the witness's own, plus t
 the gap between the two.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calibrant.emulators.curves import Sections
 from calibrant.emulators.gp import GaussianProcess
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.selection import select
@@ -142,17 +143,14 @@ class PolynomialChaos(Surrogate):
         return Sobol((shares * (involved.sum(axis=1) == 1)) @ involved, shares @ involved)
 
     def at(self, inputs: Floats) -> Section:
-        sample, unit = self.sample, self.sample.unit_inputs(inputs)
-        of_inputs, of_theta = np.split(self.indices, [sample.inputs], axis=1)
-        # At fixed inputs, terms that differ in the inputs alone merge into one.
-        first, merged = distinct_rows(of_theta.astype(float))
-        terms = basis(self.family, 2 * unit - 1, of_inputs) * self.coefficients
-        weights = terms @ (merged[:, None] == np.arange(len(first)))
-        witness, shrink = self.witness.at(inputs), self._shrink_at(unit)
+        together = chaoses_at([self], inputs)
+        return lambda theta, spread: together(theta, spread)[0]
 
-        def predict(theta: Array, spread: Spread) -> Prediction:
-            values = basis(self.family, 2 * sample.unit_parameters(theta) - 1, of_theta[first])
-            mean = values[:, 0] @ weights.T if theta.shape[1] == 1 else (values * weights).sum(-1)
+    def _error_bars(self, inputs: Floats) -> Callable[[Array, Array, Spread], Prediction]:
+        """From the mean at some parameters, and those parameters, to the whole prediction."""
+        witness, shrink = self.witness.at(inputs), self._shrink_at(self.sample.unit_inputs(inputs))
+
+        def predict(mean: Array, theta: Array, spread: Spread) -> Prediction:
             if spread == "none":
                 return Prediction(mean)
             seen = witness(theta, spread)
@@ -162,18 +160,41 @@ class PolynomialChaos(Surrogate):
             covariance = seen.covariance + gap[:, :, None] * gap[:, None]
             return with_covariance(mean, np.outer(shrink, shrink) * covariance)
 
-        def section(theta: Array, spread: Spread) -> Prediction:
-            step = WORKSPACE // (theta.shape[1] * len(first))
-            whole: Prediction = in_chunks(partial(predict, spread=spread), theta, step)
-            return whole
-
-        return section
+        return predict
 
     def _shrink_at(self, unit: Floats) -> Floats:
         """Runs that share their inputs prove nothing about the space between those inputs."""
         if len(self.sample.tests) == len(self.sample.x):
             return np.full(len(unit), self.shrink)
         return self.shrink + (1 - self.shrink) * self.sample.novelty(unit)
+
+
+def chaoses_at(models: Sequence[PolynomialChaos], inputs: Floats) -> Sections:
+    """Models of one family on the same box, which share the work of their polynomials."""
+    sample, family = models[0].sample, models[0].family
+    of_inputs, of_theta = np.hsplit(np.vstack([each.indices for each in models]), [sample.inputs])
+    # At fixed inputs, terms that differ in the inputs alone merge into one.
+    first, merged = distinct_rows(of_theta.astype(float))
+    owner = np.repeat(np.arange(len(models)), [len(each.indices) for each in models])
+    terms = basis(family, 2 * sample.unit_inputs(inputs) - 1, of_inputs)
+    terms *= np.concatenate([each.coefficients for each in models])
+    weights = np.zeros((len(first), len(models), len(inputs)))
+    np.add.at(weights, (merged, owner), terms.T)
+    error_bars = [each._error_bars(inputs) for each in models]
+
+    def means(theta: Array) -> Array:
+        """[batch, models, tests]"""
+        values = basis(family, 2 * sample.unit_parameters(theta) - 1, of_theta[first])
+        if theta.shape[1] > 1:
+            return (values.swapaxes(0, 1) @ weights.transpose(2, 0, 1)).transpose(1, 2, 0)
+        flat = values[:, 0] @ weights.reshape(len(first), weights[0].size)
+        return flat.reshape(len(theta), *weights.shape[1:])
+
+    def sections(theta: Array, spread: Spread) -> list[Prediction]:
+        mean = in_chunks(means, theta, WORKSPACE // (theta.shape[1] * len(first)))
+        return [each(mean[:, j], theta, spread) for j, each in enumerate(error_bars)]
+
+    return sections
 
 
 def _cross_validate(sample: Sample, family: Family, order: int, rng: np.random.Generator) -> Floats:

@@ -1,13 +1,13 @@
 """Outputs along a coordinate: onto one grid, into principal components, and back to rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from calibrant.emulators.layout import Placed
-from calibrant.emulators.surrogate import WORKSPACE, LeftOut, Section, in_chunks, with_covariance
+from calibrant.emulators.surrogate import WORKSPACE, LeftOut, in_chunks, with_covariance
 from calibrant.numerics.arrays import Array, Floats, Indices, namespace
 from calibrant.numerics.components import principal_components
 from calibrant.predictor import Prediction, Spread
@@ -15,6 +15,9 @@ from calibrant.predictor import Prediction, Spread
 COMPONENTS = 40  # those that are not emulated still give the truncation error its correlation
 FINE_GRID = 513  # coarser grids are refined to about this many points
 CHECKED_POINTS = 33
+
+# A `Section` of several components at once.
+type Sections = Callable[[Array, Spread], Sequence[Prediction]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class CurveSection:
     """Rebuilds an output at rows from the predictions of its components at their tests."""
 
     def __init__(
-        self, curves: Curves, components: Sequence[Section], placed: Placed, test: Indices
+        self, curves: Curves, kept: int, components: Sections, placed: Placed, test: Indices
     ) -> None:
         self._components, self._test = components, test
         index = np.interp(placed.position, curves.grid, np.arange(len(curves.grid)))
@@ -83,7 +86,7 @@ class CurveSection:
             values: Floats = (1 - share) * table[*leading, below] + share * table[*leading, above]
             return values
 
-        kept, modes = len(components), at_rows(curves.modes, slice(None))
+        modes = at_rows(curves.modes, slice(None))
         self._mean, self._modes = at_rows(curves.mean), modes[:kept]
         self._dropped = curves.scores[:, kept:].std(axis=0)[:, None] * modes[kept:]
         self._white = at_rows(curves.remainder) + at_rows(
@@ -105,7 +108,7 @@ class CurveSection:
         return whole
 
     def _predict(self, theta: Array, spread: Spread) -> Prediction:
-        xp, parts = namespace(theta), [section(theta, spread) for section in self._components]
+        xp, parts = namespace(theta), self._components(theta, spread)
         means = xp.stack([part.mean for part in parts], axis=1).T
         mean = self._mean + self._to_rows(means, self._modes).T
         if spread == "none":

@@ -9,8 +9,8 @@ import numpy as np
 
 from calibrant.data.conditions import Conditions, Excerpt
 from calibrant.data.outputs import Output
-from calibrant.emulators.chaos import PolynomialChaos
-from calibrant.emulators.curves import Curves, CurveSection
+from calibrant.emulators.chaos import PolynomialChaos, chaoses_at
+from calibrant.emulators.curves import Curves, CurveSection, Sections
 from calibrant.emulators.gp import GaussianProcess
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.layout import Layout, Placed
@@ -59,12 +59,13 @@ class EmulatedOutput:
         return {"q2": q2, "loo_rmse": rmse, "coverage": float(covered.mean())}
 
     def at(self, placed: Placed, test: Indices) -> Section:
-        sections = [model.at(placed.inputs) for model in self.models]
         if self.curves is not None:
-            return CurveSection(self.curves, sections, placed, test)
+            components = _together(self.models, placed.inputs)
+            return CurveSection(self.curves, len(self.models), components, placed, test)
+        section = self.models[0].at(placed.inputs)
         if np.array_equal(test, np.arange(len(placed.inputs))):
-            return sections[0]
-        return partial(_at_rows, sections[0], test)
+            return section
+        return partial(_at_rows, section, test)
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,13 @@ def _enough(models: Sequence[Model], curves: Curves) -> bool:
     error = sum(np.mean((each.left_out.actual - each.left_out.predicted) ** 2) for each in models)
     limit = max(MINOR * float(error), NEGLIGIBLE * curves.truncation(0))
     return curves.truncation(len(models)) <= limit
+
+
+def _together(models: Sequence[Model], inputs: Floats) -> Sections:
+    if chaoses := [each for each in models if isinstance(each, PolynomialChaos)]:
+        return chaoses_at(chaoses, inputs)
+    sections = [each.at(inputs) for each in models]
+    return lambda theta, spread: [section(theta, spread) for section in sections]
 
 
 def _at_rows(section: Section, test: Indices, theta: Array, spread: Spread) -> Prediction:

@@ -1,5 +1,6 @@
 """Which terms a polynomial chaos keeps: orthogonal matching pursuit, judged by leave-one-out."""
 
+from functools import lru_cache
 from itertools import count
 from math import comb, inf, lgamma
 from typing import NamedTuple
@@ -28,13 +29,15 @@ class Selection(NamedTuple):
 
 def select(family: Family, x: Floats, y: Floats, inputs: int, order: int | None) -> Selection:
     """The best terms of this total order or, given None, of the best order."""
-    axes = x.shape[1]
+    axes, tests = x.shape[1], len(distinct_rows(x[:, :inputs])[0])
+    distinct = [len(np.unique(column)) for column in x.T]
 
     def affordable(order: int) -> bool:
         return comb(axes + order, order) <= min(MOST_CANDIDATES, MOST_ENTRIES // len(y))
 
     def best_of(order: int) -> Selection:
-        indices = _candidates(x, inputs, order)
+        levels = tuple(min(each, order + 1) for each in distinct)
+        indices = _candidates(levels, inputs, tests, order)
         discount = DEGREE_DISCOUNT ** indices.sum(axis=1)
         kept, error = _pursue(np.ascontiguousarray(basis(family, x, indices).T), y, discount)
         return Selection(indices[kept], error, order)
@@ -58,12 +61,11 @@ def select(family: Family, x: Floats, y: Floats, inputs: int, order: int | None)
     return best
 
 
-def _candidates(x: Floats, inputs: int, order: int) -> Indices:
+@lru_cache(HIGHEST_ORDER)  # each component and each fold asks for the same
+def _candidates(levels: tuple[int, ...], inputs: int, tests: int, order: int) -> Indices:
     """No term of a higher degree in the inputs than it takes to tell the tests apart."""
-    indices = total_order(x.shape[1], order)
-    levels = np.array([len(np.unique(column)) for column in x.T])
+    indices = total_order(len(levels), order)
     indices = indices[(indices < levels).all(axis=1)]
-    tests = len(distinct_rows(x[:, :inputs])[0])
     degrees = np.unique(indices[:, :inputs], axis=0).sum(axis=1) if inputs else np.zeros(1)
     highest = np.sort(degrees)[min(tests, len(degrees)) - 1]
     return indices[indices[:, :inputs].sum(axis=1) <= highest]
