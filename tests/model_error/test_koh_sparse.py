@@ -1,8 +1,10 @@
 """The approximation for many cells, made to work on few so that dense matrices can check it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from studies import line_study
 
 from calibrant import calibrate, load
@@ -128,7 +130,43 @@ def test_few_anchors_claim_no_more_of_the_parameters(wiggles, tmp_path, monkeypa
     for axis in (0, 1):
         z = coordinates(treatments[0], centre) + np.outer([-1, 0, 1], np.eye(centre.size)[axis])
         near, exact = ((x.target().log_likelihood(z) @ [-1, 2, -1]) ** -0.5 for x in treatments)
-        assert 0.9 < near / exact < 1.1 * np.sqrt(3)  # the most that the floor may add
+        assert 0.9 < near / exact < 1.1 * np.sqrt(3)
+
+
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize("tests", [6, 60], ids=["long", "short"])
+def test_few_anchors_learn_the_kernel_as_the_exact_process_does(tests, tmp_path, monkeypatch):
+    monkeypatch.setattr(block, "ANCHORS", 12)
+    sparse, exact, centre = both(histories(tests, 360 // tests, wiggles=20), tmp_path)
+    (own,), z = sparse.sparse_blocks, coordinates(exact, centre)
+    cells = own.patched.patches[0].cells
+    whole = own.error.among(cells).covariance(own.reference[None])[0]
+    anchored = own.basis[cells] @ own.coefficients(own.reference[None], centre) @ own.basis[cells].T
+    np.testing.assert_allclose(own.patched.variance[cells], np.diag(whole - anchored), rtol=1e-6)
+    assert np.linalg.eigvalsh(whole - anchored)[0] > 0.99 * 0.05**2
+
+    def marginal(treatment, axis):
+        """The mean and sd of one coordinate, with the others held."""
+        grid = np.linspace(-1, 1, 41)
+        points = z + np.outer(grid, np.eye(z.size)[axis])
+        heights = treatment.target().posterior_misfit(points).log_density
+        weights = special.softmax(heights)
+        return weights @ grid, np.sqrt(weights @ grid**2 - (weights @ grid) ** 2)
+
+    for axis in (2, 3, 4):  # the amplitude and its lengths
+        (mean, sd), (right_mean, right_sd) = marginal(sparse, axis), marginal(exact, axis)
+        assert mean == pytest.approx(right_mean, abs=0.3 * right_sd)
+        # A length near the rows' spacing has a likelihood too lopsided for the second order.
+        assert sd == pytest.approx(right_sd, rel=0.3) or (tests, axis) == (60, 4)
+
+
+@pytest.mark.usefixtures("small")
+def test_a_state_without_what_the_anchors_miss_still_has_a_likelihood(tmp_path):
+    """As version 0.1 stored it."""
+    sparse, exact, centre = both(histories(), tmp_path)
+    older = replace(sparse, state={key: x for key, x in sparse.state.items() if "miss" not in key})
+    z = coordinates(exact, centre)
+    assert older.target().log_likelihood(z) == pytest.approx(sparse.target().log_likelihood(z))
 
 
 @pytest.mark.parametrize("kind", ["none", "koh"])

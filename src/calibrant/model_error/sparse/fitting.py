@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
+from operator import itemgetter
 
 import numpy as np
 from numpy.random import Generator
@@ -33,24 +34,29 @@ def references(
         z = _most_likely(error, first, rng)
         state[f"reference.{index}"] = from_normal(error.unknowns, z)[0]
         if error.kernels:
-            missed = _settled(error, first, z, samples_of(error.block, rng))
-            state[f"reference.{index}"] = missed.sparse.reference
-            state[f"missed.{index}"] = missed.terms
+            settled = _settled(error, first, z, samples_of(error.block, rng))
+            state[f"reference.{index}"], state[f"missed.{index}"] = settled
     return state
 
 
 @np.errstate(all="ignore")
-def _settled(error: BlockError, first: FirstFit, z: Floats, samples: list[Indices]) -> Missed:
-    """Moves the reference to the peak of the posterior that it gives, until it stays there."""
-    for left in reversed(range(MOST_REFERENCES)):
+def _settled(
+    error: BlockError, first: FirstFit, z: Floats, samples: list[Indices]
+) -> tuple[Floats, Floats]:
+    """The reference that lies nearest the peak of its own posterior, and what it misses."""
+    tried, stride, move = [], 1.0, np.zeros_like(z)
+    for _ in range(MOST_REFERENCES):
         sparse = SparseBlock(error, first, from_normal(error.unknowns, z)[0])
         missed = Missed.measure(sparse, samples)
-        if not left:
-            break
-        z, gain = _peak(missed, z)
+        peak, gain = _peak(missed, z)
+        tried.append((gain, sparse.reference, missed.terms))
         if not gain > SETTLED:
             break
-    return missed
+        if np.vdot(peak - z, move) < 0:  # the last move went too far
+            stride /= 2
+        move = stride * (peak - z)
+        z = z + move
+    return min(tried, key=itemgetter(0))[1:]
 
 
 def _peak(missed: Missed, start: Floats) -> tuple[Floats, float]:
