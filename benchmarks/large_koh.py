@@ -1,7 +1,6 @@
-"""Large synthetic studies: time and memory of `calibrant run`, and agreement with the exact GP.
+"""Large synthetic studies: the time and memory of `calibrant run`.
 
 python benchmarks/large_koh.py run [--cells 20000] [--tests 40] [--rough]
-python benchmarks/large_koh.py agree [--cells 600] [--tests 12] [--rough] [--anchors 64]
 python benchmarks/large_koh.py table [--runs 5000] [--parameters 20] [--kind koh]
 
 Without `--tests`, each measurement is a test of its own.
@@ -17,12 +16,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
-from calibrant import Study
-from calibrant.model_error.sparse import block, reference
-from calibrant.progress import SILENT
-from calibrant.samplers.policy import Goal, sample
-from calibrant.workflow.setup import opened
 
 TRUTH, NOISE = {"gain": 1.2, "rate": 0.8, "offset": 0.3}, 0.02
 MODEL = """import numpy as np
@@ -116,50 +109,21 @@ def run(study, truth):
     )
 
 
-def posterior(study, most_exact):
-    """Means and sds of the parameters, and of the true values in the held-out tests."""
-    reference.MOST_EXACT_CELLS = most_exact
-    with opened(study, study.folder / "runs", SILENT) as setup:
-        setup.prepare()
-        treatment = setup.treatment()
-        goal = Goal(300, len(TRUTH), rhat=1.05)
-        draws = sample(treatment.target(), goal, study.rng("sampler"), start=treatment.hint).draws
-        values = treatment.values(draws)
-        mean, variance, _ = treatment.predict(values, setup.problem.only(study.holdout))
-    theta, sd = treatment.theta(values), np.sqrt(mean.var(axis=0) + variance.mean(axis=0))
-    return (theta.mean(axis=0), theta.std(axis=0)), (mean.mean(axis=0), sd)
-
-
-def agree(file, anchors):
-    study = Study.from_file(file).changed(validation={"holdout": 0.15})
-    block.ANCHORS = reference.PATCH = anchors
-    both = zip(posterior(study, sys.maxsize), posterior(study, 0), strict=True)
-    for name, ((mean, sd), (near, wide)) in zip(("parameters", "predictions"), both, strict=True):
-        gap, (low, high) = (
-            np.sqrt(np.mean(((near - mean) / sd) ** 2)),
-            np.quantile(wide / sd, [0.05, 0.95]),
-        )
-        print(f"{name}: means differ by {gap:.2f} sd; sds by a factor of {low:.2f} to {high:.2f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["run", "agree", "table"])
-    for name, default in {"cells": 0, "tests": 0, "anchors": 64, "runs": 5000, "seed": 0}.items():
+    parser.add_argument("job", choices=["run", "table"])
+    for name, default in {"cells": 20_000, "tests": 0, "runs": 5000, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--parameters", type=int, default=20)
     parser.add_argument("--kind", default="koh")
     parser.add_argument("--rough", action="store_true")
     options = parser.parse_args()
-    options.cells = options.cells or (600 if options.job == "agree" else 20_000)
     rng = np.random.default_rng(options.seed)
     with tempfile.TemporaryDirectory() as name:
         if options.job == "table":
             run(*write_runs(Path(name), options, rng))
-        elif options.job == "run":
-            run(write_measured(Path(name), options, rng), TRUTH)
         else:
-            agree(write_measured(Path(name), options, rng), options.anchors)
+            run(write_measured(Path(name), options, rng), TRUTH)
 
 
 if __name__ == "__main__":
