@@ -281,3 +281,13 @@ def test_the_variance_stays_exact_with_few_parameters_or_where_a_lean_one_is_wor
 def test_unusable_training_data_are_refused(x, y, message):
     with pytest.raises(InputError, match=message):
         GaussianProcess.fit(x, y)
+
+
+@pytest.mark.parametrize(("tests", "width"), [(5, 0.01), (60, 0.01), (5, 1), (60, 1)])
+def test_many_draws_at_many_inputs_have_the_variance_that_each_has_alone(tests, width):
+    rng = np.random.default_rng(0)
+    x = at_tests(rng, rng.random((tests, 2)), 60, 3)
+    model = GaussianProcess.fit(x, saturating(x), rng, inputs=2)
+    section, theta = model.at(rng.random((500, 2))), 0.5 + width * (rng.random((300, 1, 3)) - 0.5)
+    alone = np.vstack([section(each[None], "variance").variance for each in theta[::30]])
+    np.testing.assert_allclose(section(theta, "variance").variance[::30], alone, rtol=1e-6)

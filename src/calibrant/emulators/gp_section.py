@@ -17,6 +17,9 @@ from calibrant.emulators.surrogate import (
 from calibrant.numerics.arrays import Array, Floats, namespace
 from calibrant.predictor import Prediction, Spread
 
+MANY = 500  # inputs to predict at, and draws to take at once for them
+ROUND_OFF, MOST_RANK = 1e-15, 64
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -58,7 +61,7 @@ class GaussianSection:
         step = WORKSPACE // (12 * theta.shape[1] * centres)
         if spread != "none" and theta.shape[1] == 1:
             # A large `whiten` is read once a chunk, so give each reading enough to do.
-            step = max(step, 32)
+            step = max(step, MANY if self._wide(spread) else 32)
         whole: Prediction = in_chunks(partial(self._predict, spread=spread), placed, step)
         return whole
 
@@ -73,8 +76,11 @@ class GaussianSection:
         if spread == "none":
             return Prediction(mean)
         floor = self._kernel.nugget
-        if points == 1 and self._mixer is not None:
-            explained = self._mixer.explain(near[:, 0], spread)
+        if points == 1 and xp is np and self._wide(spread) and (span := _span(near[:, 0])):
+            explained = self._explain_spanned(*span)
+        elif points == 1 and self._mixer is not None:
+            step = 32 if self._wide(spread) else batch
+            explained = in_chunks(partial(self._mixer.explain, spread=spread), near[:, 0], step)
             floor += self._mixer.round_off
         else:
             step = 4 * WORKSPACE // self._factor[:, : len(self._posterior.whiten)].size
@@ -90,11 +96,38 @@ class GaussianSection:
 
     def _explain(self, near: Array, spread: Spread) -> Array:
         """The part of the prior's variance or covariance that the runs remove."""
-        xp, whiten = namespace(near), self._posterior.whiten
-        full = near[..., : len(whiten)] * self._factor[:, : len(whiten)]
-        if xp is np:
-            columns = full.reshape(-1, len(whiten)).T
-            white = blas.dtrmm(1.0, whiten, columns, lower=1, overwrite_b=1).T.reshape(full.shape)
-        else:
-            white = full @ whiten.T
-        return white @ white.mT if spread == "covariance" else xp.vecdot(white, white)
+        white = self._whiten(near, self._factor)
+        return white @ white.mT if spread == "covariance" else namespace(near).vecdot(white, white)
+
+    def _wide(self, spread: Spread) -> bool:
+        """True for a prediction at many inputs, where draws are worth taking together."""
+        return spread == "variance" and len(self._inputs) >= MANY
+
+    def _explain_spanned(self, shares: Floats, basis: Floats) -> Floats:
+        """`_explain` of a variance at `shares @ basis`. Only the basis is whitened."""
+
+        def products(factor: Floats) -> Floats:
+            white = self._whiten(basis, factor[:, None])
+            return np.reshape(white @ white.mT, (len(factor), -1))
+
+        pairs = (shares[:, :, None] * shares[:, None]).reshape(len(shares), -1)
+        return np.asarray(pairs @ in_chunks(products, self._factor, WORKSPACE // basis.size).T)
+
+    def _whiten(self, near: Array, factor: Floats) -> Array:
+        whiten = self._posterior.whiten
+        full = near[..., : len(whiten)] * factor[..., : len(whiten)]
+        if namespace(near) is not np:
+            return full @ whiten.T
+        columns = full.reshape(-1, len(whiten)).T
+        return blas.dtrmm(1.0, whiten, columns, lower=1, overwrite_b=1).T.reshape(full.shape)
+
+
+def _span(near: Floats) -> tuple[Floats, Floats] | None:
+    """Factors of [draws, runs] to round-off, if they are thin, as a narrow posterior's are."""
+    if len(near) < MANY / 4 or not np.isfinite(near).all():
+        return None
+    left, sizes, right = np.linalg.svd(near, full_matrices=False)
+    rank = max(np.sum(sizes > ROUND_OFF * sizes[0]), 1)
+    if rank > min(min(near.shape) / 2, MOST_RANK):
+        return None
+    return left[:, :rank], sizes[:rank, None] * right[:rank]

@@ -44,7 +44,7 @@ class KennedyOHagan(Treatment):
 
     @cached_property
     def errors(self) -> tuple[BlockError, ...]:
-        data, shapes = self.problem.data, self._shapes(self.problem)
+        data, shapes = self.problem.data, self.shapes(self.problem)
 
         def kernels(block: Block) -> Iterator[Discrepancy]:
             for group in [block.series] if self.problem.joint else zip(block.series, strict=True):
@@ -91,7 +91,7 @@ class KennedyOHagan(Treatment):
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
         mean, emulator = query.marginals(self.theta(values))
-        model_error, shapes = np.zeros_like(mean), self._shapes(query)
+        model_error, shapes = np.zeros_like(mean), self.shapes(query)
         residuals = self.problem.marginals(self.theta(values), "none")[0]
         np.subtract(self.problem.data.values, residuals, out=residuals)
         for index, error in enumerate(self.errors):
@@ -126,7 +126,7 @@ class KennedyOHagan(Treatment):
             variance[draws] = kernel.variance(setting, places) - np.einsum("ij,ij->j", reach, reach)
         return mean, np.maximum(variance, 0)
 
-    def _shapes(self, problem: Problem) -> dict[str, Floats]:
+    def shapes(self, problem: Problem) -> dict[str, Floats]:
         slopes = _slopes(problem, self.state["first_fit"], self.state["nudged"])
         return {
             name: slopes[cells] * self.state[f"shares.{name}"]

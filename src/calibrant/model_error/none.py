@@ -56,7 +56,7 @@ class NoiseOnly(Treatment):
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
         mean, emulator = query.marginals(self.theta(values))
-        return Predictive(mean, np.zeros_like(mean), emulator)
+        return Predictive(mean, np.zeros(mean.shape), emulator)
 
 
 @dataclass(frozen=True)

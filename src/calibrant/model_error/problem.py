@@ -11,7 +11,7 @@ import numpy as np
 from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Excerpt
 from calibrant.data.dataset import Dataset, Series
-from calibrant.numerics.arrays import Array, Floats, Indices, end_to_end, in_chunks, namespace
+from calibrant.numerics.arrays import Array, Floats, Indices, chunks, end_to_end, namespace
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Continuous, Exponential, Parameters
 from calibrant.predictor import Prediction, Predictor, Response, Spread
@@ -242,16 +242,15 @@ class Problem:
 
     def marginals(self, theta: Floats, spread: Spread = "variance") -> tuple[Floats, Floats]:
         """The mean and the variance of every cell, each [batch, cells]."""
-
-        def evaluate(part: Floats) -> tuple[Floats, Floats]:
-            predictions = self.respond(part, spread)
-            variances = [
-                np.zeros_like(each.mean) if each.variance is None else each.variance
-                for each in predictions
-            ]
-            return np.hstack([each.mean for each in predictions]), np.hstack(variances)
-
-        return in_chunks(evaluate, theta, WORKING_NUMBERS // len(self.data.values))
+        # Filled in place: fresh memory costs more than a quick simulator, and unused zeros nothing.
+        shape = len(theta), len(self.data.values)
+        mean, variance = np.empty(shape), np.zeros(shape)
+        for part in chunks(len(theta), WORKING_NUMBERS // shape[1]):
+            for block, each in zip(self.blocks, self.respond(theta[part], spread), strict=True):
+                mean[part, block.cells] = each.mean
+                if each.variance is not None:
+                    variance[part, block.cells] = each.variance
+        return mean, variance
 
     @cached_property
     def _responses(self) -> dict[str, list[Response]]:

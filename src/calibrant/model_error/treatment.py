@@ -70,6 +70,11 @@ class Treatment(ABC):
         return self.problem
 
     @property
+    def known_groups(self) -> Mapping[str, Sequence[str]]:
+        """By tag, the groups that have their own parameters. A query needs each of these tags."""
+        return {}
+
+    @property
     def estimates(self) -> Mapping[str, float]:
         """Unknowns of the model error that were set once, not sampled."""
         return {}

@@ -107,7 +107,7 @@ def _unexplained(
     treatment: KennedyOHagan, values: Floats, query: Problem
 ) -> Iterator[tuple[Indices, Floats]]:
     """Cells of the query, and each draw's share of their discrepancy's posterior covariance."""
-    data, shapes = query.data, treatment._shapes(query)
+    data, shapes = query.data, treatment.shapes(query)
     for error in treatment.errors:
         levels = treatment.columns(values, error.block.noise_unknowns)
         noise = error.block.noise_variance(levels).mean(axis=0)

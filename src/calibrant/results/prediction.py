@@ -1,6 +1,6 @@
 """Predictions at new inputs, with their variance in four parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from calibrant.finding import Finding
 from calibrant.formats.cells import fold
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
-from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices, Mask, chunks, spaced
 from calibrant.study import Source
@@ -47,7 +46,7 @@ def predict(
     treatment: Treatment, values: Floats, source: Source, table: Table, noise: bool
 ) -> Predictions:
     """One row for each row of the table and each output."""
-    groups = _groups(treatment, source, table)
+    groups = {tag: _groups(source, table, tag, x) for tag, x in treatment.known_groups.items()}
     conditions, outputs = new_conditions(source, table, groups), source.dataset.outputs
     forms = [source.section.outputs[output.name].noise if noise else None for output in outputs]
     everywhere = np.ones(len(table), dtype=bool)
@@ -104,17 +103,14 @@ def _extrapolation(
     return beyond.rows, [predicted_beyond(beyond, places)]
 
 
-def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Column]:
-    """By tag, each row's group as the treatment spells it; empty text for a new group."""
-    if not isinstance(treatment, Hierarchical):
-        return {}
-    tag, dataset = treatment.tag, source.dataset
-    column = tag or source.section.data.test
+def _groups(source: Source, table: Table, tag: str, fitted: Sequence[str]) -> Column:
+    """Each row's group as the treatment spells it; empty text for a new group."""
+    dataset, column = source.dataset, tag or source.section.data.test
     if not (column and table.has(column)):
-        return {tag: np.full(len(table), "")}
+        return np.full(len(table), "")
     given = np.array(table.texts(column, blanks=True))
     # The source also has the groups that were held out: no slip, though they are new to the fit.
-    known = dict.fromkeys([*treatment.groups.names, *group_names(Campaign((dataset,)), tag)])
+    known = dict.fromkeys([*fitted, *group_names(Campaign((dataset,)), tag)])
     spelt, names = {spelling(name): name for name in known}, {"": ""}
     for text in dict.fromkeys(filter(None, given.tolist())):
         name = text if tag else dataset.qualified(text)
@@ -124,7 +120,7 @@ def _groups(treatment: Treatment, source: Source, table: Table) -> dict[str, Col
             raise table.error(
                 int(np.argmax(given == text)), column, f"No group is {text!r}.", remedy
             )
-    return {tag: np.array([names[text] for text in given.tolist()])}
+    return np.array([names[text] for text in given.tolist()])
 
 
 def new_conditions(source: Source, table: Table, groups: dict[str, Column]) -> Conditions:

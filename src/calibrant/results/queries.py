@@ -11,7 +11,6 @@ from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Conditions
 from calibrant.errors import InputError
 from calibrant.formats.table import Table
-from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Indices, Mask
@@ -45,9 +44,8 @@ class NewTests:
     def query(self, treatment: Treatment, rows: Indices) -> Problem:
         """Every output at these rows. Each test is of a group that has not been seen."""
         conditions = self.conditions.take(rows)
-        dataset = self.source.dataset.unmeasured(conditions)
-        if isinstance(treatment, Hierarchical):
-            dataset = replace(dataset, tags={treatment.tag: np.full(len(conditions.labels), "")})
+        tags = {tag: np.full(len(conditions.labels), "") for tag in treatment.known_groups}
+        dataset = replace(self.source.dataset.unmeasured(conditions), tags=tags)
         return replace(treatment.problem, data=Campaign((dataset,)))
 
 

@@ -110,4 +110,4 @@ class Check:
         if len(tests) > self.runs_left:
             raise Unconfirmed("The runs ran out before the check was done: allow more runs.")
         self.runs_left -= len(tests)
-        return self.rig.respond(tests, points)
+        return self.rig.respond(tests, self.rig.space.theta(points))

@@ -24,7 +24,7 @@ class Rig:
     """A simulator and its tests, as screening sees them."""
 
     space: Space
-    # From each run's test [runs] and point [runs, parameters] to outputs [runs, width], in
+    # From each run's test [runs] and values [runs, parameters] to outputs [runs, width], in
     # standard deviations of their noise. A failed run is NaN throughout.
     respond: Callable[[Indices, Floats], Floats]
     width: int
@@ -73,16 +73,17 @@ def _design(space: Space, plan: Plan, rng: Generator) -> Floats:
 def _terms(rig: Rig, plan: Plan, design: Floats, blocks: Indices, tests: Indices) -> Floats:
     """[pairs of a block and a test, terms, parameters], summed over the test's measurements."""
     _, size, parameters = design.shape
+    theta = rig.space.theta(design)
     sums = np.empty((len(blocks), 3 if plan.method == "sobol" else 1, parameters))
     for part in chunks(len(blocks), HELD_NUMBERS // (size * (rig.width + parameters))):
-        points = design[blocks[part]]
-        values = rig.respond(np.repeat(tests[part], size), points.reshape(-1, parameters))
-        values = values.reshape(len(points), size, -1)
+        own = blocks[part]
+        values = rig.respond(np.repeat(tests[part], size), theta[own].reshape(-1, parameters))
+        values = values.reshape(len(own), size, -1)
         if plan.method == "sobol":
             terms = variance_terms(values)
         else:
             effects = slopes if plan.method == "local" else elementary_effects
-            terms = effects(points, values)[:, None] ** 2
+            terms = effects(design[own], values)[:, None] ** 2
         sums[part] = terms.sum(axis=-1)
     return sums
 

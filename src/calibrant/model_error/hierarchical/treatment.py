@@ -47,6 +47,10 @@ class Hierarchical(Treatment):
     def hint(self) -> Floats:
         return self.state["peak"]
 
+    @property
+    def known_groups(self) -> Mapping[str, Sequence[str]]:
+        return {self.tag: list(self.groups.names)}
+
     def target(self) -> Target:
         return self.likelihood.target()
 

@@ -48,8 +48,8 @@ class Outputs:
         width = len(self.dataset.outputs) * self._rows.shape[1]
         return Rig(self.space, self._respond, width, _inputs(conditions))
 
-    def _respond(self, tests: Indices, unit: Floats) -> Floats:
-        values = self._make(tests, self.space.theta(unit))
+    def _respond(self, tests: Indices, theta: Floats) -> Floats:
+        values = self._make(tests, theta)
         failed = ~np.isfinite(values).all(axis=(1, 2))
         values[failed] = np.nan
         self.made, self.failed = self.made + len(tests), self.failed + int(failed.sum())
