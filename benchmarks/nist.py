@@ -4,7 +4,9 @@ Usage: python benchmarks/nist.py FOLDER [--seed N] [NAME ...]
 
 FOLDER holds NIST's .dat files, as NIST_STRD does in lmfit's source package. The priors follow
 from NIST's two starting points. `distance` is the largest of any parameter from its
-certified value, in certified sds: for the best fit, and for the posterior mean.
+certified value, in certified sds: for the posterior's median, its mean and its peak. The certified
+values are a least-squares fit, so a right but skewed posterior may lie away from them. Wherever the
+median is over one sd away, emcee samples the same posterior, starting at the certified values.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import emcee
 import numpy as np
 from numpy import arctan, cos, exp, pi, sin
 
@@ -98,6 +101,10 @@ def priors(name, table):
     return found
 
 
+def measured(name, columns):
+    return np.log(columns[0]) if name == "Nelson" else columns[0]
+
+
 def study(name, table, columns, seed):
     names = [f"b{index + 1}" for index in range(len(table))]
     inputs = dict(zip(("x", "x2"), columns[1:], strict=False))
@@ -109,7 +116,7 @@ def study(name, table, columns, seed):
     return Study(
         parameters=dict(zip(names, priors(name, table), strict=True)),
         data={
-            "table": inputs | {"y": np.log(columns[0]) if name == "Nelson" else columns[0]},
+            "table": inputs | {"y": measured(name, columns)},
             "inputs": list(inputs),
         },
         outputs={"y": {"noise": "infer"}},
@@ -119,6 +126,32 @@ def study(name, table, columns, seed):
     )
 
 
+def reference(name, table, columns):
+    """Draws from emcee, in coordinates that the priors are uniform in."""
+    kinds, ends = zip(*(each.popitem() for each in priors(name, table)), strict=True)
+    logged, y = np.equal(kinds, "loguniform"), measured(name, columns)
+
+    def flat(values):
+        return np.where(logged, np.log(np.abs(values)), values)
+
+    def natural(points):
+        return np.where(logged, np.exp(np.where(logged, points, 0)), points)
+
+    def log_density(points):
+        b, noise = points[:, :-1], np.exp(points[:, -1])
+        fitted = MODELS[family(name)](columns[1], [None, *natural(b).T[..., None]], *columns[2:])
+        squares = np.sum((y - fitted) ** 2, axis=1) / noise**2
+        density = -squares / 2 - (len(y) - 1) * np.log(noise) - noise / y.std()
+        return np.where(((low < b) & (b < high)).all(axis=1), density, -np.inf)
+
+    (low, high), rng = flat(np.transpose(ends)), np.random.default_rng(0)
+    near = flat(rng.normal(table[:, 2], 1e-3 * table[:, 3], (200, len(table))))
+    start = np.column_stack([near, rng.normal(np.log(0.05 * y.std()), 0.01, len(near))])
+    sampler = emcee.EnsembleSampler(*start.shape, log_density, vectorize=True)
+    sampler.run_mcmc(emcee.State(start, random_state=np.random.RandomState(0).get_state()), 20_000)
+    return natural(sampler.get_chain(discard=10_000, thin=50, flat=True)[:, :-1])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -126,20 +159,25 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_intermixed_args()
     names = arguments.names or sorted(path.stem for path in arguments.folder.glob("*.dat"))
-    print("| Set | Converged | Distance: best fit | Distance: mean | sd / certified | CPU s |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print("| Set | Converged | Median | Mean | Peak | sd / certified | CPU s | Median by emcee |")
+    print("| --- " * 8 + "|")
     for name in names:
         table, columns = read(arguments.folder / f"{name}.dat")
         certified, sd, began = table[:, 2], table[:, 3], time.process_time()
         result = calibrate(study(name, table, columns, arguments.seed))
         labels = list(result.summary["parameters"])
-        best = np.array([[result.summary["map"][each] for each in labels]])
+        peak = [result.summary["map"][each] for each in labels]
         draws = result.samples[labels].to_numpy()
-        distances = (np.abs((each.mean(axis=0) - certified) / sd).max() for each in (best, draws))
+        centres = np.array([np.median(draws, axis=0), draws.mean(axis=0), peak])
+        distances = np.abs((centres - certified) / sd).max(axis=1)
         ratios = draws.std(axis=0) / sd
         cells = [name, "yes" if result.summary["converged"] else "no"]
         cells += [f"{each:.2f}" if each < 1000 else f"{each:.0e}" for each in distances]
         cells += [f"{ratios.min():.2g} to {ratios.max():.2g}", f"{time.process_time() - began:.1f}"]
+        cells.append("")
+        if distances[0] > 1:
+            other = np.median(reference(name, table, columns), axis=0)
+            cells[-1] = f"{np.abs((other - certified) / sd).max():.2f}"
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -1,9 +1,11 @@
-"""Whole-process time and memory beside hand-written NumPyro, with the two posteriors compared.
+"""Whole-process time and memory beside hand-written peers, with the posteriors compared.
 
-Run it on a quiet machine. `boiling` is timed only if FOLDER holds it, since its data are not ours.
+Run it on a quiet machine. With FOLDER it times the studies there, as far as they exist. Without,
+it makes fresh synthetic data of the workloads' shapes.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -13,14 +15,22 @@ import threading
 import time
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+WORKLOADS = ROOT / "workloads"
+# The study, then the peer's models of it: as written by hand, and as rich as our default.
 STUDIES = {
-    "exact": "bundle/exact.toml",
-    "table": "bundle/table.toml",
-    "koh": "bundle/koh.toml",
-    "quadratic": "quadratic/study.toml",
-    "exponential": "exponential/study.toml",
-    "boiling": "boiling/study.toml",
+    "exact": ("bundle/exact.toml", "exact"),
+    "table": ("bundle/table.toml", "table", "table_same"),
+    "koh": ("bundle/koh.toml", "koh", "koh_same"),
+    "quadratic": ("quadratic/study.toml", "quadratic"),
+    "exponential": ("exponential/study.toml", "exponential"),
+    "boiling": ("boiling/study.toml", "boiling", "boiling_same"),
+    "scalar-19": ("bundle/scalar-19.toml", "emcee"),
+    "scalar-190": ("bundle/scalar-190.toml", "emcee"),
+    "wide-300": ("wide/wide-300.toml", "wide"),
+    "wide-3000": ("wide/wide-3000.toml", "wide"),
 }
+HEADER = "Study | First, s | Repeat, s | MB | Peer | s | MB | ESS | Ratio | Means apart | sds apart"
 
 
 def timed(words, patience=None):
@@ -39,48 +49,68 @@ def timed(words, patience=None):
         return seconds, usage.ru_maxrss / 1024, None if process.returncode else output.read()
 
 
-def row(name, folder, patience):
-    with tempfile.TemporaryDirectory() as scratch:
-        results = Path(scratch, "results")
-        command = [
-            "-m",
-            "calibrant",
-            "run",
-            folder / STUDIES[name],
-            "--out",
-            results,
-            "--no-report",
-        ]
-        first, memory, output = timed(command)
-        if output is None:
-            return f"| `{name}` | failed or did not converge |"
-        repeat = timed(command)[0]
-        ours = json.loads((results / "summary.json").read_text())["parameters"]
-    seconds, peer_memory, output = timed([folder / "peer.py", name], patience)
-    over, gap = "" if output else "over ", "-"
-    if output:
-        peer = json.loads(output)["parameters"]
-        gap = f"{max(abs(x['mean'] - peer[key]['mean']) / x['sd'] for key, x in ours.items()):.2f}"
+def ours(study, results):
+    """Seconds at first and on a repeat, megabytes, and the parameters if it converged."""
+    command = ["-m", "calibrant", "run", study, "--out", results, "--no-report"]
+    (first, memory, output), (repeat, _, _) = timed(command), timed(command)
+    summary = output and json.loads((results / "summary.json").read_text())
     return (
-        f"| `{name}` | {first:.1f} | {repeat:.1f} | {over}{seconds:.1f} "
-        f"| {over}{seconds / first:.1f} | {memory:.0f} | {over}{peer_memory:.0f} | {gap} |"
+        first,
+        repeat,
+        memory,
+        summary["parameters"] if summary and summary["converged"] else None,
     )
+
+
+def beside(model, study, first, parameters, patience):
+    """The peer's cells. Gaps are the worst parameter's: in our sds, and as a share of them."""
+    words = [WORKLOADS / "peer_emcee.py"] if model == "emcee" else [WORKLOADS / "peer.py", model]
+    seconds, memory, output = timed([*words, study], patience)
+    if output is None:
+        ending = "over" if seconds >= patience else "failed at"
+        return f"{ending} {seconds:.0f} | {memory:,.0f} | | {ending} {seconds / first:.1f} | |"
+    peer = json.loads(output)
+    pairs = [(own, peer["parameters"][name]) for name, own in parameters.items()]
+    means = max(abs(own["mean"] - other["mean"]) / own["sd"] for own, other in pairs)
+    sds = max(abs(other["sd"] / own["sd"] - 1) for own, other in pairs)
+    figures = f"{seconds:.1f} | {memory:,.0f} | {peer['ess']:,} | {seconds / first:.1f}"
+    return f"{figures} | {means:.2f} | {sds:.0%}"
+
+
+def rows(name, folder, scratch, given):
+    file, *models = STUDIES[name]
+    first, repeat, memory, parameters = ours(folder / file, scratch / name / "results")
+    start = f"`{name}` | {first:.1f} | {repeat:.1f} | {memory:.0f}"
+    if parameters is None or given.alone:
+        yield f"| {start} | {'' if parameters else 'ours failed or did not converge'} |"
+        return
+    for model in models:
+        cells = beside(model, folder / file, first, parameters, given.patience)
+        yield f"| {start} | `{model}` | {cells} |"
+        start = "| | |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "workloads"
-    )
+    parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    # On boiling the peer's memory grows without end.
-    parser.add_argument("--patience", type=float, default=75, help="seconds allowed to the peer")
+    parser.add_argument("--seed", type=int, default=0, help="of the fresh data")
+    parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    # On boiling the peer's memory grows by about 10 GB a minute.
+    parser.add_argument("--patience", type=float, default=100, help="seconds allowed to a peer")
     given = parser.parse_args()
-    print("| Study | First, s | Repeat, s | Peer, s | Ratio | MB | Peer, MB | Means apart, sd |")
-    print("| --- " * 8 + "|")
-    for name in given.studies:
-        if (given.folder / STUDIES[name]).exists():
-            print(row(name, given.folder, given.patience), flush=True)
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation would
+    print(f"| {HEADER} |\n" + "| --- " * len(HEADER.split("|")) + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.folder or Path(scratch, "fresh")
+        if given.folder is None:
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            script = Path(__file__).with_name("fresh.py")
+            subprocess.run([sys.executable, script, folder, str(given.seed)], check=True)
+        for name in given.studies:
+            if (folder / STUDIES[name][0]).exists():
+                for row in rows(name, folder, Path(scratch), given):
+                    print(row, flush=True)
 
 
 if __name__ == "__main__":

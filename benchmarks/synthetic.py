@@ -17,8 +17,8 @@ def wave(unit, amplitude, rng):
     return amplitude * np.sin(unit @ rng.normal(0, 2, unit.shape[1]) + rng.uniform(0, 2 * np.pi))
 
 
-def bundle(rng, wrong, tests=78):
-    """Five multipliers, four inputs, four outputs. Returns the study and the truth."""
+def bundle_data(rng, wrong, tests):
+    """Five multipliers, four inputs, four outputs. Returns inputs, measurements and the truth."""
     truth = dict(zip(MULTIPLIERS, rng.uniform(0.5, 2, 5), strict=True))
     unit = latin_hypercube(tests, 4, rng)
     pressure, flow, quality, subcooling = ([1, 10, 0.02, 25] + unit * [7.7, 60, 0.23, 85]).T
@@ -28,6 +28,11 @@ def bundle(rng, wrong, tests=78):
     for name, void in BUNDLE["void_fraction"](**inputs, **truth).items():
         void = void + wave(unit, 2.0 * wrong, rng)
         measured[name] = rng.normal(void, np.maximum(0.02 * abs(void), 0.3))
+    return inputs, measured, truth
+
+
+def bundle(rng, wrong, tests=78):
+    inputs, measured, truth = bundle_data(rng, wrong, tests)
     study = Study(
         parameters={name: {"uniform": [0, 5], "nominal": 1} for name in truth},
         data={"table": inputs | measured, "inputs": list(inputs)},

@@ -35,6 +35,7 @@ class Target:
     traceable: bool = False  # JAX can differentiate it
     # Costly, and so wide that independent draws always leave some tail slowly.
     many_tails: bool = False
+    on_device: bool = False  # the walkers have JAX compile it, for a GPU
 
     @classmethod
     def whole(

@@ -40,6 +40,7 @@ class Treatment(ABC):
 
     # False if the likelihood is not a density of all the data, so that it has no evidence.
     has_evidence: ClassVar[bool] = True
+    portable: ClassVar[bool] = True  # JAX can compile its target
 
     @property
     @abstractmethod

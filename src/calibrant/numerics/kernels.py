@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.numerics.arrays import Array, Floats, namespace
+from calibrant.numerics.arrays import Array, namespace
 
 
 def matern(squared_distance: Array) -> Array:
@@ -13,15 +13,13 @@ def matern(squared_distance: Array) -> Array:
     return (1 + root + scaled / 3) * xp.exp(-root)
 
 
-def correlation_matrix(partials: Floats, size: int) -> Floats:
+def correlation_matrix(partials: Array, size: int) -> Array:
     """[batch, size, size] from partial correlations, row by row below the diagonal.
 
     Any values between -1 and 1 give a positive definite matrix. Each is the correlation of its
     row and column, given the columns before.
     """
-    shares = np.tile(np.eye(size), (len(partials), 1, 1))
-    shares[:, *np.tril_indices(size, -1)] = partials
-    left = np.ones_like(shares)
-    left[..., 1:] = np.cumprod(np.sqrt(1 - shares[..., :-1] ** 2), axis=-1)
-    matrix: Floats = (shares * left) @ (shares * left).mT
-    return matrix
+    xp, places = namespace(partials), np.eye(size * size)[np.tri(size, k=-1, dtype=bool).ravel()]
+    shares = np.eye(size) + (partials @ places).reshape(len(partials), size, size)
+    left = xp.cumulative_prod(xp.sqrt(1 - shares[..., :-1] ** 2), axis=-1, include_initial=True)
+    return (shares * left) @ (shares * left).mT

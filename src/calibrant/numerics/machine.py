@@ -7,7 +7,7 @@ from contextvars import copy_context
 
 import numpy as np
 
-from calibrant.numerics.arrays import Array, chunks, joined
+from calibrant.numerics.arrays import Array, chunks, joined, namespace
 
 THREAD_NUMBERS = 100_000  # with fewer to work on, a thread costs more than it saves
 
@@ -19,7 +19,7 @@ def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> 
     """
     count = len(batches[0])
     threads = min(os.process_cpu_count() or 1, count, count * numbers // THREAD_NUMBERS)
-    if threads < 2:
+    if threads < 2 or namespace(*batches) is not np:
         return function(*batches)
     first, *others = ([x[part] for x in batches] for part in chunks(count, -(-count // threads)))
     with ThreadPoolExecutor(len(others)) as pool:

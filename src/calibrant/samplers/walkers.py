@@ -13,7 +13,11 @@ class Walkers:
     """Their points, with each term's response, preparation and log likelihood kept up to date."""
 
     def __init__(self, target: Target, points: Floats, proposals: tuple[Mixture, ...]) -> None:
-        self.target = target
+        self.target = self._evaluated = target
+        if target.on_device:
+            from calibrant.samplers.device import compiled
+
+            self._evaluated = compiled(target)
         self._moving_terms = [index for index, term in enumerate(target.terms) if term.size]
         blocks = [slice(0, target.shared), *(target.own[index] for index in self._moving_terms)]
         self.movers = [Mover(*pair) for pair in zip(blocks, proposals, strict=True)]
@@ -21,8 +25,8 @@ class Walkers:
 
     def place(self, points: Floats) -> None:
         self.points = points.copy()
-        self._responses = list(self.target.respond(points[:, : self.target.shared]))
-        self._prepared = self.target.prepare(points)
+        self._responses = list(self._evaluated.respond(points[:, : self.target.shared]))
+        self._prepared = self._evaluated.prepare(points)
         self._terms = self._log_likelihoods(self._responses, self._prepared)
 
     @property
@@ -41,7 +45,8 @@ class Walkers:
             self._move_term(index, mover, rng)
 
     def _log_likelihoods(self, responses: list[Batched], prepared: list[Batched]) -> Floats:
-        return np.array([misfit.log_density for misfit in self.target.misfits(responses, prepared)])
+        misfits = self._evaluated.misfits(responses, prepared)
+        return np.array([misfit.log_density for misfit in misfits])
 
     def _move_shared(self, rng: Generator) -> None:
         mover = self.movers[0]
@@ -54,12 +59,12 @@ class Walkers:
         offer.points[:, shared.block], stretch = shared.carry(self.points, offer.points)
         offer.log_ratio[:] += stretch + log_prior(offer.points) - before
         prepared = self._prepared.copy()
-        prepared[index] = self.target.terms[index].prepare(offer.points[:, mover.block])
+        prepared[index] = self._evaluated.terms[index].prepare(offer.points[:, mover.block])
         accepted = self._try(mover, offer, prepared, rng)
         self._prepared[index] = _keep(self._prepared[index], prepared[index], accepted)
 
     def _try(self, mover: Mover, offer: Offer, prepared: list[Batched], rng: Generator) -> Mask:
-        responses = list(self.target.respond(offer.points[:, : self.target.shared]))
+        responses = list(self._evaluated.respond(offer.points[:, : self.target.shared]))
         terms = self._log_likelihoods(responses, prepared)
         accepted = mover.decide(offer, terms.sum(axis=0) - self._terms.sum(axis=0), rng)
         self.points[accepted], self._terms[:, accepted] = offer.points[accepted], terms[:, accepted]
@@ -68,7 +73,7 @@ class Walkers:
         return accepted
 
     def _move_term(self, index: int, mover: Mover, rng: Generator) -> None:
-        term, offer = self.target.terms[index], mover.propose(self.points, rng)
+        term, offer = self._evaluated.terms[index], mover.propose(self.points, rng)
         prepared = term.prepare(offer.points[:, mover.block])
         value = term.misfit(self._responses[index], prepared).log_density
         accepted = mover.decide(offer, value - self._terms[index], rng)

@@ -40,7 +40,8 @@ def infer(setup: Setup) -> Result:
     """All that follows the runs. Another `study` and `plan` give another answer from the same."""
     study, progress, treatment = setup.study, setup.progress, setup.treatment()
     goal = _goal(study, treatment)
-    posterior = sample(treatment.target(), goal, study.rng("sampler"), progress, treatment.hint)
+    target = replace(treatment.target(), on_device=setup.accelerated and treatment.portable)
+    posterior = sample(target, goal, study.rng("sampler"), progress, treatment.hint)
     values = treatment.values(posterior.draws)
     scored = _validate(setup, treatment, posterior)
     progress.start("Summing up")

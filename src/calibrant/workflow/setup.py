@@ -45,6 +45,16 @@ class Setup:
         return [supply for supply in self.supplies if supply.emulated]
 
     @property
+    def accelerated(self) -> bool:
+        """True if every simulator is a JAX function called directly, and JAX has a GPU."""
+        direct = [None if each.emulated else each.direct for each in self.supplies]
+        if not all(each and each.simulator.calling == "jax" for each in direct):
+            return False
+        from calibrant.samplers.device import has_accelerator
+
+        return has_accelerator()
+
+    @property
     def problem(self) -> Problem:
         """All the tests, with the emulators as they now stand."""
         predictors = {each.source.name: each.predictor for each in self.supplies}

@@ -31,6 +31,8 @@ class Hierarchical(Treatment):
     varying: Varying
     tag: str  # the column that names the groups
 
+    portable = False
+
     @cached_property
     def groups(self) -> Groups:
         return Groups(self.problem.data, self.tag)

@@ -32,6 +32,8 @@ KERNELS, DRAWS_PER_KERNEL = 12, 80  # draws of like amplitude share a kernel
 class Sparse(Treatment):
     """It goes before the exact treatment among the bases of a class, which gives `errors`."""
 
+    portable = False
+
     if TYPE_CHECKING:
 
         @cached_property
