@@ -33,8 +33,7 @@ class Target:
     terms: tuple[Term, ...]
     batch_limit: int = 4096  # the most points that fit in memory at once
     traceable: bool = False  # JAX can differentiate it
-    # Costly, and so wide that independent draws always leave some tail slowly.
-    many_tails: bool = False
+    many_tails: bool = False  # costly and wide, so judged as the widest posteriors are
     on_device: bool = False  # the walkers have JAX compile it, for a GPU
 
     @classmethod

@@ -18,5 +18,10 @@ class Goal:
     max_draws: int | None = None
 
     @property
+    def tail(self) -> float:
+        """The mass of the least tail that so many effective draws can resolve."""
+        return 2.5 / min(self.ess, 1000)
+
+    @property
     def budget(self) -> int:
         return self.max_draws or BUDGET_PER_EFFECTIVE_DRAW * max(self.ess, 400)

@@ -63,16 +63,15 @@ class Mover:
         """Of independent draws."""
         return float(self._acceptances()[0])
 
-    @property
-    def reach(self) -> float:
-        """How readily walkers leave the worst of the tails, beside how readily they move at all.
+    def reach(self, tail: float) -> float:
+        """How readily walkers leave the worst tail of this mass, beside how readily they move.
 
         Where a proposal falls short, its density fades before the posterior's does. That shows
         at the outermost points visited, well before any walker gets far enough to stick.
         """
         origins = np.vstack([offer.origins[offer.kinds == 0] for offer, _ in self._offers])
         chances = np.concatenate([chances[offer.kinds == 0] for offer, chances in self._offers])
-        outermost, ranked = max(len(chances) // 400, 10), chances[np.argsort(origins, axis=0)]
+        outermost, ranked = max(int(tail * len(chances)), 10), chances[np.argsort(origins, axis=0)]
         tails = np.append(ranked[:outermost].sum(axis=0), ranked[-outermost:].sum(axis=0))
         return float(tails.min() / outermost / self.acceptance)
 

@@ -22,6 +22,7 @@ LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number
 TAIL_SWEEPS = 60  # over the reach
 TRUSTED_REACH = 0.15
 STUCK_REACH = 0.055
+WIDEST_BY_REACH = 12  # past that, independent draws always leave some tail slowly
 SCOUTED_THINNESS = 0.6  # nats
 
 
@@ -72,11 +73,12 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         # R-hat is too noisy to plan by, so it asks for modest extensions only.
         needed = max(verdict.lacking * 1.03, min(verdict.shortfall, 1.5))
         more = ceil(verdict.stretch.sweeps * np.clip(needed - 1, 0.08, 1))
-        if _time_to_learn(verdict, record.sweeps, starts[-1], budget) and (poor := _poor(walkers)):
+        due = _time_to_learn(verdict, record.sweeps, starts[-1], budget)
+        if poor := [mover for mover in walkers.movers if due and _poor(mover, goal)]:
             # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
-            earlier = starts if shared.reach >= TRUSTED_REACH else []
+            earlier = starts if shared.reach(goal.tail) >= TRUSTED_REACH else []
             _adapt(walkers, poor, record, starts[0], rng)
-            starts, more = [*earlier, record.sweeps], max(more, record.sweeps // 2)
+            starts, more = [*earlier, record.sweeps], max(2 * BURN_IN, record.sweeps // 2)
 
 
 def _time_to_learn(verdict: Verdict, sweeps: int, last_lesson: int, budget: int) -> bool:
@@ -87,17 +89,17 @@ def _time_to_learn(verdict: Verdict, sweeps: int, last_lesson: int, budget: int)
     return overdue or verdict.remaining > max(sweeps / 2, 5 * BURN_IN)
 
 
-def _poor(walkers: Walkers) -> list[Mover]:
-    return [x for x in walkers.movers if x.acceptance < GOOD_ACCEPTANCE or x.reach < LEAST_REACH]
+def _poor(mover: Mover, goal: Goal) -> bool:
+    return mover.acceptance < GOOD_ACCEPTANCE or mover.reach(goal.tail) < LEAST_REACH
 
 
 def _judge(walkers: Walkers, stretch: Stretch) -> Verdict:
     goal = stretch.goal
     paths = stretch.paths[..., : goal.counted]
     worth = min(stretch.least_ess, spread_ess(paths) / SPREAD_SHARE)
-    if walkers.target.many_tails:
+    if walkers.target.many_tails or walkers.target.shared > WIDEST_BY_REACH:
         return Verdict(stretch, goal.ess / max(min(worth, tail_ess(paths) / SPREAD_SHARE), 1))
-    lacking, reach = goal.ess / max(worth, 1), walkers.movers[0].reach
+    lacking, reach = goal.ess / max(worth, 1), walkers.movers[0].reach(goal.tail)
     if reach < LEAST_REACH:
         lacking = max(lacking, TAIL_SWEEPS / stretch.sweeps / max(reach, 1e-6))
     return Verdict(stretch, lacking)
@@ -114,7 +116,7 @@ def _adapt(
     points = paths.swapaxes(0, 1)[sound].reshape(-1, paths.shape[-1])
     ess = np.nan_to_num(bulk_ess(points[None]), nan=1.0)
     if (shared := walkers.movers[0]) in movers:
-        stuck = record.sweeps - start > 2 * BURN_IN and shared.reach < STUCK_REACH
+        stuck = record.sweeps - start > 2 * BURN_IN and shared.reach(record.goal.tail) < STUCK_REACH
         if stuck or shared.thinness(points) > SCOUTED_THINNESS:
             shared.scouted.append(scout(walkers.target, points, rng))
     for mover in movers:

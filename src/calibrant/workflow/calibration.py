@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from calibrant.analysis import findings
 from calibrant.analysis.marginals import joint_maximum
 from calibrant.analysis.validation import Scored, held_out, left_out, score
@@ -79,11 +81,12 @@ def _validate(setup: Setup, treatment: Treatment, posterior: Posterior) -> Score
 
 def _fit(setup: Setup, treatment: Treatment, posterior: Posterior, values: Floats) -> Fit:
     parameters, shape = setup.parameters, (*posterior.chains.shape[:2], -1)
+    moved = np.append(True, (values[1:] != values[:-1]).any(axis=1))
     return Fit(
         treatment.names,
         values.reshape(shape),
         treatment.log_posterior(posterior.draws, posterior.log_posterior),
-        treatment.pointwise(values).reshape(shape),
+        treatment.pointwise(values[moved])[np.cumsum(moved) - 1].reshape(shape),
         joint_maximum(treatment, posterior),
         treatment.state,
         parameters.bounds,
