@@ -14,6 +14,7 @@ from calibrant.samplers.record import Record, Stretch
 from calibrant.samplers.scouting import scout
 from calibrant.samplers.tails import spread_ess, tail_ess
 from calibrant.samplers.walkers import Walkers
+from calibrant.target import Target
 
 BURN_IN = 8  # sweeps
 SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the variances and the tails
@@ -22,7 +23,7 @@ LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number
 TAIL_SWEEPS = 60  # over the reach
 TRUSTED_REACH = 0.15
 STUCK_REACH = 0.055
-WIDEST_BY_REACH = 12  # past that, independent draws always leave some tail slowly
+WIDEST_BY_REACH = 12  # shared coordinates
 SCOUTED_THINNESS = 0.6  # nats
 
 
@@ -76,7 +77,7 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         due = _time_to_learn(verdict, record.sweeps, starts[-1], budget)
         if poor := [mover for mover in walkers.movers if due and _poor(mover, goal)]:
             # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
-            earlier = starts if shared.reach(goal.tail) >= TRUSTED_REACH else []
+            earlier = [] if _reach_below(TRUSTED_REACH, walkers, goal) else starts
             _adapt(walkers, poor, record, starts[0], rng)
             starts, more = [*earlier, record.sweeps], max(2 * BURN_IN, record.sweeps // 2)
 
@@ -93,11 +94,20 @@ def _poor(mover: Mover, goal: Goal) -> bool:
     return mover.acceptance < GOOD_ACCEPTANCE or mover.reach(goal.tail) < LEAST_REACH
 
 
+def _wide(target: Target) -> bool:
+    """Among so many tails, independent draws always leave one slowly, so reach tells little."""
+    return target.many_tails or target.shared > WIDEST_BY_REACH
+
+
+def _reach_below(limit: float, walkers: Walkers, goal: Goal) -> bool:
+    return not _wide(walkers.target) and walkers.movers[0].reach(goal.tail) < limit
+
+
 def _judge(walkers: Walkers, stretch: Stretch) -> Verdict:
     goal = stretch.goal
     paths = stretch.paths[..., : goal.counted]
     worth = min(stretch.least_ess, spread_ess(paths) / SPREAD_SHARE)
-    if walkers.target.many_tails or walkers.target.shared > WIDEST_BY_REACH:
+    if _wide(walkers.target):
         return Verdict(stretch, goal.ess / max(min(worth, tail_ess(paths) / SPREAD_SHARE), 1))
     lacking, reach = goal.ess / max(worth, 1), walkers.movers[0].reach(goal.tail)
     if reach < LEAST_REACH:
@@ -116,7 +126,9 @@ def _adapt(
     points = paths.swapaxes(0, 1)[sound].reshape(-1, paths.shape[-1])
     ess = np.nan_to_num(bulk_ess(points[None]), nan=1.0)
     if (shared := walkers.movers[0]) in movers:
-        stuck = record.sweeps - start > 2 * BURN_IN and shared.reach(record.goal.tail) < STUCK_REACH
+        stuck = record.sweeps - start > 2 * BURN_IN and _reach_below(
+            STUCK_REACH, walkers, record.goal
+        )
         if stuck or shared.thinness(points) > SCOUTED_THINNESS:
             shared.scouted.append(scout(walkers.target, points, rng))
     for mover in movers:
