@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench coverage examples
+.PHONY: demo test lint bench coverage examples install-check
 
 demo: $(VENV)/.runtime
 	@test -d build/demo || $(BIN)/calibrant example cooling build/demo
@@ -25,6 +25,9 @@ coverage: $(VENV)/.development
 
 examples: $(VENV)/.development
 	$(BIN)/python docs/examples/redraw.py $(DATA)
+
+install-check:
+	.ci/install-check
 
 $(VENV)/.runtime: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
