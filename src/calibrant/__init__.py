@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from calibrant.workflow.embedding import rank_embeddings as rank_embeddings
     from calibrant.workflow.screening import screen as screen
     from calibrant.workflow.sensitivity import share_sensitivity as share_sensitivity
+    from calibrant.workflow.simulation import simulate as simulate
     from calibrant.workflow.tolerance import tolerance_limits as tolerance_limits
 
 # Imported on first use, so that `calibrant --help` and simulator workers start at once.
 _HOMES = {
     "Study": "study",
     "calibrate": "workflow",
+    "simulate": "workflow.simulation",
     "Progress": "progress",
     "Result": "results",
     "load": "results",

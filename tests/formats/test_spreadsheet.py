@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from openpyxl import Workbook
+from studies import line_study
 
 from calibrant.errors import InputError
 from calibrant.formats.table import read_table
@@ -80,3 +81,36 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     monkeypatch.setattr("calibrant.formats.spreadsheet.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(InputError, match=r"Unpacked.*limit"):
         read_table(save(tmp_path / "a.xlsx", A=ROWS), ["x"])
+
+
+def _merged_workbook(file):
+    book = Workbook()
+    book.active.append(["Ask the laboratory"])
+    sheet = book.create_sheet("Ageing")
+    rows = [
+        ["Campaign"],
+        [],
+        ["cell", "x", "y"],
+        ["A", 1, 5],
+        [None, 2],
+        [],
+        [None, 3, 6],
+        ["B", 4, 7],
+    ]
+    for row in rows:
+        sheet.append([None, *row])
+    for cells in ("B1:D1", "B4:B7", "D4:D5", "F1:F30"):
+        sheet.merge_cells(cells)
+    book.save(file)
+    return file
+
+
+def test_a_merged_label_holds_in_each_row_and_a_merged_measurement_in_one(tmp_path):
+    data = {"file": _merged_workbook(tmp_path / "a.xlsx"), "test": "cell", "along": "x"}
+    study = line_study(data=data)
+    assert study.source().table.texts("cell") == ["A", "A", "A", "B"]
+    assert study.data.values.tolist() == [5, 6, 7]
+
+
+def test_a_sheet_of_notes_is_no_rival(tmp_path):
+    assert read_table(_merged_workbook(tmp_path / "a.xlsx")).names == ("cell", "x", "y")

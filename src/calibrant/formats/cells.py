@@ -35,6 +35,18 @@ _FORMULA = re.compile(_CELL_START + _FORMULA_AHEAD)
 _GUARD = re.compile(f"{_CELL_START}'{_FORMULA_AHEAD}")
 
 
+class Merged(str):
+    """An empty cell that a spreadsheet has merged with one above it, which holds `shown`."""
+
+    shown: str
+
+    @classmethod
+    def showing(cls, text: str) -> Merged:
+        cell = cls()
+        cell.shown = text
+        return cell
+
+
 def fold(name: str) -> str:
     """A name without its letter case and stray spaces."""
     return " ".join(normalize("NFC", name).split()).casefold()

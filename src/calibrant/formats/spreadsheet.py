@@ -1,11 +1,12 @@
 """One sheet of an Excel or OpenDocument workbook."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from io import BytesIO
 from typing import TYPE_CHECKING
 
 from calibrant.errors import InputError, suggest
-from calibrant.formats.cells import fold, is_failed, spell
+from calibrant.formats.cells import Merged, fold, is_failed, is_numeric, spell
 from calibrant.formats.layout import (
     Grid,
     Origin,
@@ -19,7 +20,7 @@ from calibrant.formats.layout import (
 from calibrant.formats.limits import MAX_UNPACKED_BYTES, check_size
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -35,8 +36,12 @@ def read_sheet(
     sheets = _read_workbook(data, source, sheet)
     heads = {name: head(rows, expected) for name, rows in sheets.items()}
     headers = {name: find_header(rows, expected) for name, rows in heads.items()}
-    matches = {name: header.matches if header else 0 for name, header in headers.items()}
-    best = [name for name in sheets if matches[name] == max(matches.values())]
+    # A sheet of notes has no numbers.
+    ranks = {
+        name: (header.matches if header else 0, _has_numbers(heads[name]))
+        for name, header in headers.items()
+    }
+    best = [name for name in sheets if ranks[name] == max(ranks.values())]
     if len(best) > 1:
         raise InputError(
             f"The table could be on any of the sheets {', '.join(map(repr, best))}.",
@@ -49,6 +54,10 @@ def read_sheet(
     origin = Origin(source, f"sheet {name!r}, row")
     top = check_header(headers[name], heads[name], expected, origin).row
     return arrange(top, [row for row in sheets[name] if row.number > top.number], origin), origin
+
+
+def _has_numbers(rows: Sequence[Row]) -> bool:
+    return any(is_numeric(cell) for row in rows for cell in row.cells)
 
 
 def _read_workbook(data: bytes, source: str, sheet: str | None) -> dict[str, list[Row]]:
@@ -102,9 +111,12 @@ def _choose(book: CalamineWorkbook, sheet: str | None, source: str) -> list[str]
 
 
 def _rows(book: CalamineWorkbook, name: str, source: str) -> list[Row]:
-    from python_calamine import CellError
+    from python_calamine import CellError, MergedCellsNotSupported
 
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    try:
+        sheet, has_merges = book.get_sheet_by_name(name, load_merged_cells=True), True
+    except MergedCellsNotSupported:  # in .ods
+        sheet, has_merges = book.get_sheet_by_name(name, load_merged_cells=False), False
     check_size(source, sheet.height, sheet.width)
     rows = []
     first = sheet.start[0] + 1 if sheet.start else 1
@@ -113,4 +125,19 @@ def _rows(book: CalamineWorkbook, name: str, source: str) -> list[Row]:
         cells = [each.value if isinstance(each, CellError) else spell(each) for each in values]
         if used_width(cells):
             rows.append(Row(number, cells, cells[0].startswith("#") and not is_failed(cells[0])))
+    if has_merges:
+        _mark_merged(rows, sheet)
     return rows
+
+
+def _mark_merged(rows: list[Row], sheet: CalamineSheet) -> None:
+    numbers, left = [row.number - 1 for row in rows], sheet.start[1] if sheet.start else 0
+    budget = sheet.height * sheet.width  # ranges overlap only in a damaged file
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        span, at = range(bisect_left(numbers, top), bisect_right(numbers, bottom)), column - left
+        if (budget := budget - len(span)) < 0:
+            return
+        if span and numbers[span[0]] == top and 0 <= at < sheet.width:
+            merged = Merged.showing(rows[span[0]].cells[at])
+            for position in span[1:]:
+                rows[position].cells[at] = rows[position].cells[at] or merged

@@ -1,12 +1,14 @@
 """The one reader for measurements, tables of runs, prediction points and a command's results."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from calibrant.errors import InputError, suggest
 from calibrant.formats.cells import (
     AmbiguousNumberError,
+    Merged,
     decimal_marks,
     fold,
     is_category,
@@ -30,9 +33,11 @@ from calibrant.formats.limits import check_size
 from calibrant.formats.numbers import quoted
 from calibrant.formats.spreadsheet import is_spreadsheet, read_sheet
 from calibrant.formats.text import decode, read_bytes
-from calibrant.numerics.arrays import Floats
+from calibrant.numerics.arrays import Floats, Indices
 
 type Column = Sequence[str] | NDArray[np.number]
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +51,7 @@ class Table:
     _row_word: str = "row"
     _separator: str | None = None  # None unless it was read from text
     _expected: tuple[str, ...] = ()
+    _whole: Table | None = None  # that these rows were taken from
 
     def __post_init__(self) -> None:
         check_distinct(self.names, self.source)
@@ -74,6 +80,39 @@ class Table:
         table = self.from_columns(columns, self.source)
         return replace(table, _row_numbers=self._row_numbers, _row_word=self._row_word)
 
+    def take(self, rows: Indices) -> Self:
+        """These rows, whose errors still point into the original file."""
+        kept = rows.tolist()
+        columns = tuple(
+            each[rows] if isinstance(each, np.ndarray) else tuple(each[row] for row in kept)
+            for each in self._columns
+        )
+        numbers = [self._row_numbers[row] for row in kept]
+        whole = self if self._whole is None else self._whole
+        return replace(self, _columns=columns, _row_numbers=numbers, _whole=whole)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """`names` maps a heading to its new name."""
+        new = {self._position(old): name for old, name in names.items()}
+        return replace(
+            self,
+            names=tuple(new.get(j, name) for j, name in enumerate(self.names)),
+            _expected=tuple(names.get(name, name) for name in self._expected),
+        )
+
+    def unmerged(self, but: Collection[str] = ()) -> Self:
+        """With a merged cell's value in each of its rows. A measurement must count only once."""
+        if self._separator is not None:
+            return self
+        kept = {j for name in but for j in self._matching(name)}
+        columns = tuple(
+            each
+            if j in kept or isinstance(each, np.ndarray)
+            else tuple(cell.shown if isinstance(cell, Merged) else cell for cell in each)
+            for j, each in enumerate(self._columns)
+        )
+        return replace(self, _columns=columns)
+
     def __len__(self) -> int:
         return len(self._row_numbers)
 
@@ -101,7 +140,7 @@ class Table:
         if isinstance(cells, np.ndarray):
             values = cells.astype(np.float64)
         else:
-            values = self._parse(name, cells, finite)
+            values = self._parse(name, cells, finite, blanks)
         if not finite:
             return np.where(np.isfinite(values), values, nan)
         bad = np.isinf(values) if blanks else ~np.isfinite(values)
@@ -111,6 +150,17 @@ class Table:
             problem = f"{quoted(cell)} is not a finite number." if cell else "The cell is empty."
             raise self.error(row, name, problem, "Enter a number, or remove the row.")
         return values
+
+    def numbers_among_text(self, name: str) -> Floats:
+        """A column as floats, with NaN for whatever is not a number."""
+        cells = self._cells(name)
+        if isinstance(cells, np.ndarray):
+            return cells.astype(np.float64)
+        marks, parsed = self._marks(name, "\0".join(cells)), {}
+        for cell in set(cells):
+            with suppress(ValueError):
+                parsed[cell] = parse_cell(cell, marks)
+        return np.array([parsed.get(cell, nan) for cell in cells])
 
     def texts(self, name: str, *, blanks: bool = False) -> list[str]:
         cells = self._cells(name)
@@ -146,17 +196,20 @@ class Table:
         return {name: j for j, name in enumerate(self.names)}
 
     def _cells(self, name: str) -> Column:
+        return self._columns[self._position(name)]
+
+    def _position(self, name: str) -> int:
         found = self._matching(name)
         if not found:
             raise self.error(None, None, f"There is no column {name!r}.", suggest(name, self.names))
         if len(found) > 1:
             options = " or ".join(repr(self.names[j]) for j in found)
             raise self.error(None, None, f"{name!r} could be {options}.", "Spell it exactly.")
-        return self._columns[found[0]]
+        return found[0]
 
-    def _parse(self, name: str, cells: Sequence[str], finite: bool) -> Floats:
+    def _parse(self, name: str, cells: Sequence[str], finite: bool, blanks: bool) -> Floats:
         joined = "\0".join(cells)
-        marks = self._marks(cells, joined)
+        marks = self._marks(name, joined)
         plain = plain_floats(joined, marks)
         if plain is not None and len(plain) == len(cells):
             return plain
@@ -169,13 +222,25 @@ class Table:
                 raise self.error(row, name, f"{error}.", remedy) from None
             except ValueError as error:
                 if finite or not is_failed(cell.strip()):
-                    remedy = "Enter a plain number, or start the line with # to leave it out."
-                    raise self.error(row, name, f"{error}.", remedy) from None
+                    raise self.error(row, name, f"{error}.", self._remedy(cell, blanks)) from None
                 values[row] = nan
         return values
 
-    def _marks(self, cells: Sequence[str], joined: str) -> set[str]:
+    def _remedy(self, cell: str, blanks: bool) -> str:
+        if _DATE.match(cell.strip()):
+            return "Give dates as plain numbers, such as the days since the start."
+        if blanks:
+            return "Enter a plain number, or leave the cell empty if it was not measured."
+        how = (
+            "remove the row" if self._separator is None else "start the line with # to leave it out"
+        )
+        return f"Enter a plain number, or {how}."
+
+    def _marks(self, name: str, joined: str) -> set[str]:
         """What is a decimal mark in 1.234 and 1,234: the column decides, or else the table."""
+        cells = cast("Sequence[str]", self._cells(name))
+        if (whole := self._whole) is not None:
+            return whole._marks(name, "\0".join(map(str, whole._cells(name))))
         if self._separator is None:
             return {"."} | (decimal_marks(cells) if "," in joined else set())
         if "," not in joined and "." not in joined:
@@ -231,7 +296,16 @@ def read_table(
     `expected` names help to find the header and the separator; one that is absent is an error
     only once it is asked for. `columns` names every column of a text file that has no header.
     """
-    source, data = str(path), read_bytes(path)
+    return parse_table(read_bytes(path), str(path), expected, sheet, columns)
+
+
+def parse_table(
+    data: bytes,
+    source: str,
+    expected: Sequence[str],
+    sheet: str | None = None,
+    columns: Sequence[str] | None = None,
+) -> Table:
     origin, separator = Origin(source), None
     if is_spreadsheet(data):
         if columns:

@@ -28,7 +28,10 @@ class NewTests:
 
     @classmethod
     def read(cls, result: Result, inputs: Any, dataset: str | None) -> Self:
-        source = result.study.source(dataset)
+        return cls.of(result.study.source(dataset), inputs)
+
+    @classmethod
+    def of(cls, source: Source, inputs: Any) -> Self:
         table = as_table(inputs, Path(), list(source.dataset.conditions.columns), "the inputs")
         if not len(table):
             raise InputError("There are no rows of inputs.", "Give one or more.", table.source)

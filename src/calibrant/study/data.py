@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
 from calibrant.errors import InputError, suggest
@@ -11,11 +12,14 @@ from calibrant.formats import dakota, uqtk
 from calibrant.formats.table import Table, read_table
 from calibrant.settings import Positive, Section, refuse
 from calibrant.study.covariance import Stated
+from calibrant.study.selection import Selection, selected
 
 _FORMAT_OF_KEY = {
     "table": "table",
     "sheet": "table",
     "columns": "table",
+    "rename": "table",
+    "where": "table",
     "variances": "dakota",
     "exp_id": "dakota",
     "xdata": "uqtk",
@@ -35,6 +39,8 @@ class DataSection(Section):
     exp_id: StrictBool = True
     xdata: Path | None = None  # default: xdata.dat beside `file`
     sd_file: Path | None = None
+    rename: dict[str, str] = Field(default_factory=dict)  # a heading, and its name in the study
+    where: Selection = Field(default_factory=dict)
     inputs: tuple[str, ...] = ()
     test: str | None = None
     along: str | None = None
@@ -47,6 +53,8 @@ class DataSection(Section):
     @classmethod
     def expand(cls, given: Any) -> Any:
         """Other programs number their experiments, and those numbers are the tests' labels."""
+        if hasattr(given, "iloc"):
+            raise refuse('Say what its columns are, as in {"table": frame, "inputs": ["x"]}.')
         if not isinstance(given, Mapping) or (form := given.get("format", "table")) == "table":
             return given
         # Elsewhere a line is one point, so along a coordinate a test has many lines.
@@ -64,6 +72,8 @@ class DataSection(Section):
             raise refuse('Name the fields\' coordinate, as in along = "time".', "along")
         if self.forcing and not self.along:
             raise refuse("Inputs that vary along a test need `along`. Name that column.", "forcing")
+        if both := [name for name in self.inputs if name in self.profile]:
+            raise refuse(f"{both[0]!r} varies along a test. Remove it from here.", "inputs")
         for name in self.input_sd:
             if name not in self.inputs:
                 raise refuse(f"{name!r} is not an input. {suggest(name, self.inputs)}", "input_sd")
@@ -73,8 +83,17 @@ class DataSection(Section):
     def profile(self) -> tuple[str, ...]:
         return (self.along, *self.forcing) if self.along else ()
 
-    def read(self, folder: Path, wanted: list[str], observed: Sequence[str], name: str) -> Table:
+    def read(self, folder: Path, wanted: list[str], observed: Sequence[str], place: str) -> Table:
         """`wanted` are all the columns that the study uses, and `observed` its measured outputs."""
+        headings = {new: old for old, new in self.rename.items()}
+        wanted = [headings.get(each, each) for each in dict.fromkeys([*wanted, *self.where])]
+        table = self._whole(folder, wanted, observed, f"{place}.table")
+        table = table.renamed(self.rename).unmerged(but=observed)
+        if not self.where:
+            return table
+        return table.take(np.flatnonzero(selected([table], self.where, f"{place}.where")[0]))
+
+    def _whole(self, folder: Path, wanted: list[str], observed: Sequence[str], name: str) -> Table:
         if self.file is None:
             return as_table(self.table, folder, wanted, name)
         file, known = folder / self.file, [*self.inputs, *self.profile]

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from calibrant.errors import InputError, suggest
-from calibrant.formats.cells import fold
+from calibrant.formats.cells import fold, is_category
 from calibrant.formats.table import Table, read_table
 from calibrant.formats.text import read_text
 from calibrant.simulators.reference import Reference
 
 _LABEL = re.compile(r"(test|run|case|experiment|exp|shot|sample)?[ _-]?(id|no\.?|number|name)?")
+_SUBJECT = re.compile(r"(subject|patient|site|station|cell|specimen|batch)[ _-]?(id|no\.?|name)?")
 _SD = "(?:sd|std|stdev|sigma|err|error|unc|uncertainty)"
 
 
@@ -24,11 +27,11 @@ class Signature:
     returned: tuple[str, ...] = ()  # the keys of a dict that it returns, where they can be read
 
 
-def draft_study(data: Path, function: str | None, folder: Path) -> str:
+def draft_study(data: Path, function: str | None, folder: Path, sheet: str | None = None) -> str:
     """The text of a study file for `folder`. The function's code is read, never run."""
     reference = Reference.parse(function, Path.cwd()) if function else None
     signature = _signature(reference) if reference else Signature()
-    table = read_table(data, [*signature.arguments, *signature.returned])
+    table = read_table(data, [*signature.arguments, *signature.returned], sheet).unmerged()
     taken = {fold(name) for name in signature.arguments}
     free = [name for name in table.names if name and fold(name) not in taken]
     label = next((name for name in free if _LABEL.fullmatch(fold(name))), None)
@@ -41,7 +44,9 @@ def draft_study(data: Path, function: str | None, folder: Path) -> str:
     if reference:
         inputs = [name for name in signature.arguments if table.has(name)]
     else:
-        inputs = [name for name in others if name not in outputs]
+        inputs = [name for name in others if name not in outputs and _is_filled(table, name)]
+    if label is None and (label := _subject(table, others, inputs)):
+        inputs, others = ([name for name in each if name != label] for each in (inputs, others))
     varying = [name for name in inputs if label and _varies_within(table, name, label)]
     parameters = {k: v for k, v in signature.arguments.items() if k not in inputs}
     used = {fold(name) for name in (*inputs, *outputs)}
@@ -54,6 +59,7 @@ def draft_study(data: Path, function: str | None, folder: Path) -> str:
         "",
         "[data]",
         f"file = {_toml(_relative(data, folder))}",
+        *([f"sheet = {_toml(sheet)}"] if sheet else []),
         f"inputs = {_toml([n for n in inputs if n not in varying])}  # EDIT: the known conditions",
         *([f"test = {_toml(label)}"] if label else []),
         *(f"along = {_toml(name)}  # varies within a test" for name in varying[:1]),
@@ -110,15 +116,29 @@ def _sd_column(name: str, names: list[str]) -> str | None:
 
 
 def _has_numbers(table: Table, name: str) -> bool:
-    try:
-        return any(value == value for value in table.numbers(name, blanks=True).tolist())
-    except InputError:
-        return False
+    """A few slips, such as "BLQ", are for `check` to point out."""
+    some = np.isfinite(table.numbers_among_text(name)).any()
+    return bool(some) and not is_category(table.texts(name, blanks=True))
+
+
+def _is_filled(table: Table, name: str) -> bool:
+    return all(table.texts(name, blanks=True))
+
+
+def _subject(table: Table, columns: list[str], inputs: list[str]) -> str | None:
+    """A column such as `patient` labels the tests if just one input varies within each."""
+    for label in columns:
+        if _SUBJECT.fullmatch(fold(label)) and _is_filled(table, label):
+            varying = [name for name in inputs if _varies_within(table, name, label)]
+            if len(varying) == 1 and _has_numbers(table, varying[0]):
+                return label
+    return None
 
 
 def _varies_within(table: Table, name: str, label: str) -> bool:
-    labels, values = table.texts(label), table.column(name)
-    return len(set(zip(labels, values.tolist(), strict=True))) > len(set(labels))
+    labels, numbers = table.texts(label), table.numbers_among_text(name)
+    values = table.texts(name, blanks=True) if np.isnan(numbers).any() else numbers.tolist()
+    return len(set(zip(labels, values, strict=True))) > len(set(labels))
 
 
 def _parameter(name: str, default: float | None) -> str:

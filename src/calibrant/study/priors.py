@@ -16,6 +16,7 @@ from calibrant.settings import Number, Positive, Section, refuse
 
 MOST_PARAMETERS = 200
 MOST_LISTED = 5000  # with the fixed ones
+FORMS = ("uniform", "loguniform", "normal", "lognormal", "discrete", "posterior", "value")
 
 Correlation = Annotated[Number, Field(gt=-1, lt=1)]
 type Correlations = Mapping[str, Mapping[str, float]]
@@ -62,9 +63,7 @@ class ParameterSection(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        form = self.exactly_one(
-            "uniform", "loguniform", "normal", "lognormal", "discrete", "posterior", "value"
-        )
+        form = self.exactly_one(*FORMS)
         for key in ("column", "taken"):
             if getattr(self, key) is not None and form != "posterior":
                 raise refuse("This goes with `posterior`. Remove it.", key)

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import (
+    Field,
+    SerializeAsAny,
+    TypeAdapter,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from calibrant.data.noise import Noise
 from calibrant.errors import suggest
@@ -15,6 +22,7 @@ from calibrant.settings import Count, Section, refuse
 from calibrant.study.data import DataSection
 from calibrant.study.priors import Correlation, ParameterSection
 from calibrant.study.screening import ScreeningSection
+from calibrant.study.selection import Selection
 from calibrant.study.simulator import SimulatorSection
 
 MOST_ESS = 1_000_000
@@ -69,15 +77,24 @@ class SourceSection(Section):
 
 
 class ValidationSection(Section):
-    holdout: tuple[str, ...] | float = ()
+    holdout: Any = ()  # test labels, a share, or a `Selection`
+
+    @field_serializer("holdout")
+    def _written(self, given: Any) -> Any:
+        return TypeAdapter(Selection).dump_python(given) if isinstance(given, dict) else given
 
     @field_validator("holdout", mode="before")
     @classmethod
-    def _labels_or_share(cls, given: Any) -> Any:
+    def _one_of_three_forms(cls, given: Any) -> Any:
         if isinstance(given, float) and 0 < given < 1:
             return given
+        if isinstance(given, Mapping) and given:
+            return TypeAdapter(Selection).validate_python(given)
         if isinstance(given, str | Mapping) or not hasattr(given, "__iter__"):
-            raise refuse("Give a list of test labels, such as [3, 7], or a share, such as 0.2.")
+            raise refuse(
+                "Give a list of test labels, such as [3, 7], or a share, such as 0.2, or a "
+                'column\'s value, such as { site = "B" }.'
+            )
         return tuple(map(str, given))
 
 

@@ -86,7 +86,7 @@ class RunsSection(Section):
         return as_table(self.runs, folder, wanted, name)
 
 
-_KINDS: dict[str, type[Section]] = {
+KINDS: dict[str, type[Section]] = {
     "function": FunctionSection,
     "command": CommandSection,
     "umbridge": UmbridgeSection,
@@ -102,19 +102,19 @@ def _by_kind(given: Any) -> Any:
     if not isinstance(given, Mapping):
         raise refuse('It must be a table, such as { function = "model.py:name" }.')
     given = {key: value for key, value in given.items() if value is not None}
-    owners = {key: [kind for kind in _KINDS if key in _KINDS[kind].model_fields] for key in given}
+    owners = {key: [kind for kind in KINDS if key in KINDS[kind].model_fields] for key in given}
     for key in given:
         if not owners[key]:
-            known = (name for section in _KINDS.values() for name in section.model_fields)
+            known = (name for section in KINDS.values() for name in section.model_fields)
             raise refuse(f"Unknown key. {suggest(str(key), known)}", str(key))
-    if len(kinds := [kind for kind in _KINDS if kind in given]) != 1:
+    if len(kinds := [kind for kind in KINDS if kind in given]) != 1:
         found = " and ".join(kinds) or "none"
-        raise refuse(f"Found {found}. Give exactly one of: {', '.join(_KINDS)}.")
+        raise refuse(f"Found {found}. Give exactly one of: {', '.join(KINDS)}.")
     for key in given:
         if kinds[0] not in owners[key]:
             others = " or ".join(owners[key])
             raise refuse(f"This goes with {others}, not {kinds[0]}. Remove it.", key)
-    return _KINDS[kinds[0]].model_validate(given)
+    return KINDS[kinds[0]].model_validate(given)
 
 
 def _as_text(given: Any) -> str:

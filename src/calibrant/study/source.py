@@ -47,7 +47,7 @@ class Source:
         _check_names(name, section, everyone, [*taken])
         data, wanted = section.data, list(columns_named(section, tags))
         observed = [output for output, each in section.outputs.items() if each.observed]
-        table = data.read(folder, wanted, observed, key(name, "data.table"))
+        table = data.read(folder, wanted, observed, key(name, "data"))
         with located(None, key(name, "simulator")):
             simulator = section.simulator.build(folder, list(section.outputs), list(taken))
         stated = _covariances(name, section, folder, table, tags)

@@ -1,5 +1,6 @@
 """A study, from a file or from Python."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -11,12 +12,13 @@ from calibrant.data.campaign import Campaign
 from calibrant.errors import InputError, located, suggest
 from calibrant.model_error import METHODS
 from calibrant.model_error.treatment import Method
-from calibrant.numerics.arrays import Indices
 from calibrant.parameters import Continuous
 from calibrant.study.earlier import with_posteriors
+from calibrant.study.holdout import held_out
 from calibrant.study.messages import read_toml, validate
 from calibrant.study.priors import build_parameters
 from calibrant.study.source import Source
+from calibrant.study.updates import updated
 
 
 class Study:
@@ -60,7 +62,9 @@ class Study:
             )
             self._check()
             self.data = Campaign(tuple(source.dataset for source in self.sources))
-            self.holdout = self._held_out()
+            self.holdout = held_out(
+                settings.validation.holdout, self.sources, self.data, self.rng("holdout")
+            )
             self.training = np.setdiff1d(np.arange(len(self.data.labels)), self.holdout)
             self._check_training()
 
@@ -72,6 +76,16 @@ class Study:
     def changed(self, **tables: Any) -> Self:
         """The same study with these tables replaced, as in `changed(model_error="none")`."""
         return type(self)(self.file, **(self._tables | tables))
+
+    def updated(self, **tables: Any) -> Self:
+        """The same study with these keys set, as in `updated(data={"where": {"site": "A"}})`.
+
+        The other keys of each table stay, and None removes one.
+        """
+        present = dict(self._tables)
+        if isinstance(tables.get("model_error"), Mapping):  # its kind may have been a default
+            present["model_error"] = self.method
+        return type(self)(self.file, **updated(present, tables))
 
     def __repr__(self) -> str:
         return (
@@ -118,17 +132,6 @@ class Study:
             if self.method.needs_nominal and self.settings.parameters[name].nominal is None:
                 problem = f'kind = "{self.method.kind}" needs its nominal value.'
                 raise InputError(problem, "Add `nominal = ...`.", place=place)
-
-    def _held_out(self) -> Indices:
-        holdout, labels = self.settings.validation.holdout, list(map(str, self.data.labels))
-        if isinstance(holdout, float):
-            count = max(round(holdout * len(labels)), 1)
-            return np.sort(self.rng("holdout").choice(len(labels), count, replace=False))
-        for label in holdout:
-            if label not in labels:
-                problem = f"No test with measurements is labelled {label!r}."
-                raise InputError(problem, suggest(label, labels), place="validation.holdout")
-        return np.flatnonzero(np.isin(labels, holdout))
 
     def _check_training(self) -> None:
         kept = self.data.only(self.training).series

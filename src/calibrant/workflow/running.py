@@ -3,8 +3,10 @@
 from os import W_OK, PathLike, access
 from pathlib import Path
 
+from calibrant.data.conditions import Conditions
 from calibrant.execution import Runner
 from calibrant.progress import Progress
+from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
 
 STORE = "calibrant-runs"
@@ -18,6 +20,21 @@ def store_beside(results: Path) -> Path:
     # Not for a full disk: that passes, and the runs would then be looked for in another place.
     allowed = beside.exists() or not results.exists() or access(beside.parent, W_OK)
     return beside if allowed and not within.exists() else within
+
+
+def store_of(study: Study, given: StoreFolder) -> Path:
+    """By default it lies beside the study."""
+    if given is not None:
+        return Path(given)
+    return (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
+
+
+def check_simulator(study: Study, source: Source, conditions: Conditions) -> None:
+    """That it takes these inputs and its parameters. Spends no run."""
+    if isinstance(source.simulator, FunctionSimulator):
+        source.simulator.check([*conditions.columns, *source.parameter_names])
+    elif check := getattr(source.simulator, "check", None):
+        check(conditions.tests, study.parameters.only(source.parameter_names).names)
 
 
 def runner_for(study: Study, source: Source, store: Path, progress: Progress) -> Runner | None:

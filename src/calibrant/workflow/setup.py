@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from os import W_OK, access
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -17,7 +15,7 @@ from calibrant.parameters import Parameters, quantiles
 from calibrant.progress import Progress
 from calibrant.study import Study
 from calibrant.study.limits import check_limits
-from calibrant.workflow.running import STORE, StoreFolder
+from calibrant.workflow.running import StoreFolder, store_of
 from calibrant.workflow.supply import Supply
 
 THREADED_SIDE = 1000  # smaller matrices factorise faster on one thread than on several
@@ -86,14 +84,13 @@ class Setup:
 @contextmanager
 def opened(study: Study, store: StoreFolder, progress: Progress) -> Iterator[Setup]:
     """Spends no run and writes nothing. The store defaults to a folder beside the study."""
-    if store is None:
-        store = (study.folder if access(study.folder, W_OK) else Path.cwd()) / STORE
+    folder = store_of(study, store)
     retain_freed_memory()
     small = max(map(len, study.data.series.values())) < THREADED_SIDE
     with ExitStack() as stack, located(study.file), threadpool_limits(1 if small else None, "blas"):
         check_limits(study)
         plan = study.method.plan(study.parameters, study.data.only(study.training))
-        supplies = [Supply(study, source, Path(store), progress) for source in study.sources]
+        supplies = [Supply(study, source, folder, progress) for source in study.sources]
         for supply in supplies:
             if supply.runner:
                 stack.enter_context(supply.runner)

@@ -22,9 +22,8 @@ from calibrant.results.handover import generator, handed_over, wilks_rows
 from calibrant.results.identity import REMEDY, recover
 from calibrant.results.queries import NewTests, beside
 from calibrant.runs import Completed, Success
-from calibrant.simulators.function import FunctionSimulator
 from calibrant.study import Source, Study
-from calibrant.workflow.running import STORE, StoreFolder, runner_for
+from calibrant.workflow.running import STORE, StoreFolder, check_simulator, runner_for
 
 UPPER_95_95 = Wilks()
 ROWS_AT_ONCE = 1000
@@ -67,10 +66,7 @@ def tolerance_limits(
         theta = _spread_parameters(result, new, draws, rng)
     own = parameters.only(source.parameter_names)
     with runner, located(study.file):
-        if isinstance(source.simulator, FunctionSimulator):
-            source.simulator.check([*new.conditions.columns, *source.parameter_names])
-        elif check := getattr(source.simulator, "check", None):
-            check(new.conditions.tests, own.names)
+        check_simulator(result.study, source, new.conditions)
         if emulation := result.fit.emulations.get(source.name):
             _require_same(runner, emulation.runs[-1])
         tests = len(new.conditions.labels)

@@ -1,11 +1,13 @@
 """Before a study is run: what it will cost, and which runs to make elsewhere."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from calibrant.cli.arguments import Out, StudyFile, app
+from calibrant.errors import InputError
 
 
 @app.command()
@@ -23,6 +25,44 @@ def check(study_file: StudyFile, out: Out = None) -> None:
     with terminal_progress() as progress:
         cost.check(study, store_beside(folder), progress)
         progress.say("The study is ready to run.")
+
+
+@app.command()
+def simulate(
+    study_file: StudyFile,
+    values: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="A parameter. Default: its nominal value."
+        ),
+    ] = None,
+    at: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of inputs. Default: the tests.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    out: Out = None,
+) -> None:
+    """Run the simulator at given parameters, as CSV on standard output."""
+    from calibrant.cli.progress import terminal_progress
+    from calibrant.formats.csv_writer import write_csv
+    from calibrant.study import Study
+    from calibrant.workflow.running import store_beside
+    from calibrant.workflow.simulation import simulated
+
+    parameters = dict(map(_assignment, values or ()))
+    study, store = Study.from_file(study_file), store_beside(out or study_file.parent / "results")
+    with terminal_progress() as progress:
+        columns = simulated(study, study.source(dataset), parameters, at, store, progress)
+    write_csv(sys.stdout, columns)
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        remedy = "Give a name and a number, as in --set drag=1.5."
+        raise InputError(f"Found {text!r}.", remedy, place="--set") from None
 
 
 @app.command()

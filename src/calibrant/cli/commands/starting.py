@@ -16,6 +16,7 @@ def init(
     function: Annotated[
         str | None, typer.Option(metavar="FILE:NAME", help="The simulator, as model.py:name.")
     ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: study.toml beside the data.")
     ] = None,
@@ -24,7 +25,7 @@ def init(
     from calibrant.study.draft import draft_study
 
     file = out or data.with_name("study.toml")
-    text = draft_study(data, function, file.parent)
+    text = draft_study(data, function, file.parent, sheet)
     try:
         with file.open("x", encoding="utf-8") as stream:
             stream.write(text)

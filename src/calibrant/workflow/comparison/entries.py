@@ -117,6 +117,9 @@ def _labelled(study: Study) -> Study:
         for source in study.sources
         if (data := _with_labels(source, study.method.tags))
     }
+    if sections and isinstance(study.settings.validation.holdout, dict):  # its columns are dropped
+        labels = [study.data.labels[position] for position in study.holdout]
+        study = study.changed(validation={"holdout": labels})
     if "" in sections:
         return study.changed(data=sections[""].data)
     return study.changed(datasets=study.settings.datasets | sections) if sections else study
