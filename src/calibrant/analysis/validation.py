@@ -86,13 +86,14 @@ def score(data: Campaign, forecasts: Iterator[Forecast], nominal: Floats) -> Sco
             "crps": forecast.crps(series.values),
             "log_density": forecast.log_density(series.values),
             "nominal": series.output.natural(nominal[data.cells[name]]),
+            "q500": forecast.quantile(0.5),
         }
         for (name, series), forecast in zip(data.series.items(), forecasts, strict=True)
     ]
     return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
-def summarise_scores(scored: Scored) -> dict[str, dict[str, float]]:
+def summarise_scores(scored: Scored, data: Campaign) -> dict[str, dict[str, float]]:
     summary = {}
     for output in dict.fromkeys(map(str, scored.get("output", ()))):
         own = {name: column[scored["output"] == output] for name, column in scored.items()}
@@ -104,4 +105,8 @@ def summarise_scores(scored: Scored) -> dict[str, dict[str, float]]:
             ),
             "crps": np.mean(own["crps"]),
         }
+        if data.series[output].output.log:  # in its own unit, the largest values alone would count
+            for key, column in {"log_rmse": "q500", "log_rmse_nominal": "nominal"}.items():
+                errors = data.series[output].output.modelled(own[column] / own["measured"])
+                summary[output][key] = np.sqrt(np.mean(errors**2))
     return summary

@@ -13,6 +13,8 @@ from rich.text import Text
 
 from calibrant.report.wording import paragraphs, short, to_precision
 
+SHOWN_CORRELATIONS = 3
+
 
 def show_summary(summary: dict[str, Any], folder: Path) -> None:
     # A log file has no edge to fold at.
@@ -29,20 +31,15 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
         tables.append(_marginals("Model error and noise", levels))
     if "embedding" in summary:
         embedded = summary["embedding"]["parameters"].items()
-        sizes = ((name, short(x["sd"])) for name, x in embedded)
-        tables.append(plain_table(("Model error embedded in", "sd"), sizes))
+        sizes = [(name, short(x["sd"]), _correlations(name, x)) for name, x in embedded]
+        width = 3 if any(row[2] for row in sizes) else 2
+        header = ("Model error embedded in", "sd", "correlation with")
+        tables.append(plain_table(header[:width], (row[:width] for row in sizes)))
     if summary["validation"]:
         held_out = len(summary["tests"]["holdout"])
         title = f"{held_out} held-out test{'s' * (held_out > 1)}"
         title = title if held_out else "Each test left out"
-        rows = (
-            (
-                name,
-                *(short(x[key]) for key in ("rmse", "rmse_nominal", "crps")),
-                f"{x['coverage']:.0%}",
-            )
-            for name, x in summary["validation"].items()
-        )
+        rows = (_scores(name, x) for name, x in summary["validation"].items())
         tables.append(plain_table((title, "RMSE", "at nominal", "CRPS", "in 95% interval"), rows))
     if summary["emulator"]:
         rows = (
@@ -69,6 +66,20 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
         f"Runs: {runs['new']:,} new, {runs['reused']:,} reused, {runs['failed']:,} failed."
     )
     console.print(f"Results are in {folder}", soft_wrap=True)
+
+
+def _scores(name: str, scores: dict[str, Any]) -> tuple[str, ...]:
+    coverage = f"{scores['coverage']:.0%}"
+    if "log_rmse" in scores:  # its CRPS is in the output's own unit
+        errors = short(scores["log_rmse"]), short(scores["log_rmse_nominal"])
+        return f"ln {name}", *errors, "-", coverage
+    return name, *(short(scores[key]) for key in ("rmse", "rmse_nominal", "crps")), coverage
+
+
+def _correlations(name: str, embedded: dict[str, Any]) -> str:
+    others = {k: v for k, v in embedded["correlation"].items() if v and k != name}
+    strongest = sorted(others, key=lambda other: -abs(others[other]))[:SHOWN_CORRELATIONS]
+    return ", ".join(f"{other} {others[other]:+.2f}" for other in strongest)
 
 
 def _show_findings(console: Console, findings: Sequence[dict[str, str]]) -> None:

@@ -99,7 +99,8 @@ def _validation(material: Material) -> Iterator[str]:
     count = counted(len(scored["measured"]), "measurement")
     yield f"{where}, {inside:.0%} of {count} fell in the predicted 95% interval."
     scores = material.summary["validation"].values()
-    ratios = [x["rmse"] / x["rmse_nominal"] for x in scores if x["rmse"] and x["rmse_nominal"]]
+    pairs = ([x.get(f"log_{k}", x[k]) for k in ("rmse", "rmse_nominal")] for x in scores)
+    ratios = [after / before for after, before in pairs if after and before]
     if ratios:
         span = " to ".join(dict.fromkeys(f"{each(ratios):.0%}" for each in (min, max)))
         yield f"The typical error there is {span} of the uncalibrated simulator's."

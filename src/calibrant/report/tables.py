@@ -54,8 +54,9 @@ def model_error(material: Material) -> Table:
 def validation(material: Material) -> Table:
     rows = [
         [
-            name,
-            *(short(x[k]) for k in ("rmse_nominal", "rmse", "crps")),
+            f"ln {name}" if "log_rmse" in x else name,
+            *(short(x.get(f"log_{k}", x[k])) for k in ("rmse_nominal", "rmse")),
+            "-" if "log_rmse" in x else short(x["crps"]),
             short(x["coverage"], ".0%"),
         ]
         for name, x in material.summary["validation"].items()

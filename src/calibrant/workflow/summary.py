@@ -67,7 +67,7 @@ def summarise(
             for output, checks in outputs.items()
         ],
         "failures": [record for supply in supplies for record in failure_records(supply)],
-        "validation": summarise_scores(scored),
+        "validation": summarise_scores(scored, study.data),
         "log_evidence": log_evidence,
         "log_evidence_error": error,
         **treatment.details(fit.values),
