@@ -114,3 +114,13 @@ def test_patterns_take_the_last_match_or_a_series(tmp_path):
     series = read(tmp_path, log, SERIES, ["y"], extract={"y": y, "t": t})
     assert (series.along.tolist(), series.values["y"].tolist()) == ([0, 10], [0.1, 0.5])
     assert "Nothing in out" in read(tmp_path, "crash\n", POINT, ["y"], extract={"y": y}).reason
+
+
+def test_text_may_follow_a_table_once_a_good_end_is_known(tmp_path):
+    text = "Solver 2\n t  y\n 0  1\n12  3\n\nCPU time 3 s\nNORMAL END\n"
+    assert "`finished`" in read(tmp_path, text, SERIES, ["y"]).reason
+    finished = {"file": "out", "pattern": "NORMAL END"}
+    assert read(tmp_path, text, SERIES, ["y"], finished=finished).values["y"].tolist() == [1, 3]
+    cut = read(tmp_path, text.replace("12  3", "12"), SERIES, ["y"], finished=finished)
+    assert "line 4" in cut.reason
+    assert "Choose from: t, y" in read(tmp_path, text, SERIES, ["w"], finished=finished).reason

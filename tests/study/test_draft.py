@@ -2,6 +2,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from openpyxl import Workbook
 from studies import command
 
 from calibrant import InputError, Study
@@ -62,3 +63,27 @@ def test_an_existing_study_is_not_overwritten(tmp_path):
 def test_a_misspelt_function_is_suggested():
     with pytest.raises(InputError, match="Did you mean 'cool'"):
         draft_study(Path("data.csv"), "model.py:col", Path())
+
+
+def test_subjects_slips_and_remarks(tmp_path):
+    rows = ["patient,dose,time,level,remark", "P,1,1,3,", "P,1,2,BLQ,late", "Q,2,1,6,", "Q,2,2,4,"]
+    (tmp_path / "pk.csv").write_text("\n".join(rows))
+    draft = tomllib.loads(draft_study(Path("pk.csv"), None, Path()))
+    assert draft["data"] == {
+        "file": "pk.csv",
+        "inputs": ["dose"],
+        "test": "patient",
+        "along": "time",
+    }
+    assert list(draft["outputs"]) == ["level"]
+
+
+def test_a_sheet_can_be_named(tmp_path):
+    book = Workbook()
+    for name in ("first", "second"):
+        sheet = book.create_sheet(name)
+        sheet.append(["x", name])
+        sheet.append([1, 2])
+    book.save("two.xlsx")
+    assert command("init", "two.xlsx", "--sheet", "second").returncode == 0
+    assert list(Study.from_file("study.toml").data.series) == ["second"]

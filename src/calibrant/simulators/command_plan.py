@@ -226,9 +226,16 @@ class Planner:
     @staticmethod
     def _require_known(template: Template, known: list[str], source: Path | str) -> None:
         if unknown := [name for name in template.required if name not in (*known, STUDY)]:
+            # Jinja reads a name such as T (K) or C-rate as an expression.
+            whole = [name for name in known if unknown[0] in re.findall(r"\w+", name)]
+            whole.sort(key=lambda name: not set(re.findall(r"\w+", name)) <= set(unknown))
+            spelt = whole and isinstance(template, JinjaTemplate)
             raise InputError(
                 f"Unknown placeholder: {', '.join(map(repr, unknown))}.",
-                suggest(unknown[0], known),
+                f'Write {{{{ values["{whole[0]}"] }}}}, or give the column a plain name in '
+                "`data.rename`."
+                if spelt
+                else suggest(unknown[0], known),
                 source,
                 f"line {template.required[unknown[0]]}" if isinstance(source, Path) else None,
             )

@@ -10,7 +10,7 @@ from calibrant.data.conditions import Test
 from calibrant.errors import InputError
 from calibrant.formats.driver_dakota import parse_results
 from calibrant.formats.numbers import is_number, is_overflow, parse_number, split_numbers
-from calibrant.formats.table import read_table
+from calibrant.formats.table import parse_table
 from calibrant.formats.text import read_text
 from calibrant.runs import Failure, Outcome
 from calibrant.simulators.command_plan import RESULTS_FILE
@@ -58,7 +58,9 @@ class Reader:
             return Failure(str(problem))
         except InputError as error:
             place = f", {error.place}" if error.place else ""
-            return Failure(f"{file}{place} cannot be read: {error.problem}")
+            # The other remedies are for files that people edit.
+            hint = f" {error.remedy}" * error.problem.startswith("There is no column")
+            return Failure(f"{file}{place} cannot be read: {error.problem}{hint}")
         except (ValueError, RecursionError) as error:
             return Failure(f"{file} cannot be used: {error}.")
         return collect(values, self._outputs, test, values.get(coordinate or ""))
@@ -84,11 +86,17 @@ class Reader:
             return {name: _series(lines, coordinate) for name, lines in named.items() if lines}
         if len(self._outputs) == 1 and (numbers := _bare(text)):
             return {self._outputs[0]: numbers}
-        table = read_table(file, names)
-        # With other columns there, one of them is likely a grid that is not the test's.
-        if coordinate in names and len(table.names) < len(names):
-            names = [name for name in names if name != coordinate]
-        return {name: table.numbers(name) for name in names}
+        try:
+            return _columns(text, file, names, coordinate)
+        except InputError:
+            columns = _columns(_without_closing_words(text), file, names, coordinate)
+        # Only `finished` can tell NORMAL TERMINATION from a code's last complaint.
+        if not self._command.finished:
+            raise BadOutput(
+                f"In {file.name}, text follows the table. If that is how a good run ends, give "
+                "its closing words as `finished`."
+            )
+        return columns
 
     def _extracted(self, file: Path, name: str, extract: Extract, coordinate: str | None) -> Any:
         text = _text(file)
@@ -116,6 +124,23 @@ def _text(file: Path) -> str:
     if not file.is_file():
         raise BadOutput(f"The simulator wrote no {file.name}.")
     return read_text(file)
+
+
+def _columns(text: str, file: Path, names: list[str], coordinate: str | None) -> dict[str, Any]:
+    table = parse_table(text.encode(), str(file), names)
+    # With other columns there, one of them is likely a grid that is not the test's.
+    if coordinate in names and len(table.names) < len(names):
+        names = [name for name in names if name != coordinate]
+    return {name: table.numbers(name) for name in names}
+
+
+def _without_closing_words(text: str) -> str:
+    """Up to the last line that starts with a number."""
+    lines = text.splitlines(keepends=True)
+    for count in range(len(lines), 0, -1):
+        if any(map(is_number, _words(lines[count - 1])[:1])):
+            return "".join(lines[:count])
+    return text
 
 
 def _words(text: str) -> list[str]:
