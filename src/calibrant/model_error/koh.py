@@ -25,7 +25,7 @@ from calibrant.model_error.first_fit import least_squares
 from calibrant.model_error.problem import Block, Problem, Unknown
 from calibrant.model_error.sparse import Sparse, needs_approximation, references
 from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
-from calibrant.numerics.arrays import Array, Floats
+from calibrant.numerics.arrays import Array, Floats, Indices, chunks
 from calibrant.numerics.gaussian import add_spreads, inverse_roots
 from calibrant.numerics.machine import in_threads
 from calibrant.parameters import Parameters
@@ -113,18 +113,25 @@ class KennedyOHagan(Treatment):
         kernel, own = error.kernels[position], self.columns(values, error.unknowns)
         settings = error.settings(own)[position]
         mean, variance = np.empty((2, len(values), len(places.test)))
-        by_amplitude = np.argsort(settings[:, 0])
-        for draws in np.array_split(by_amplitude, min(PREDICTION_KERNELS, len(values))):
-            typical = draws[[len(draws) // 2]]
-            covariance, setting = error.covariance(own[typical]), settings[typical[0]]
+        alike = np.array_split(np.argsort(settings[:, 0]), min(PREDICTION_KERNELS, len(values)))
+        typical = np.array([draws[len(draws) // 2] for draws in alike])
+
+        def condition(groups: Indices, covariances: Floats) -> None:
+            for group, whitener in zip(groups, inverse_roots(covariances), strict=True):
+                draws, setting = alike[group], settings[typical[group]]
+                reach = whitener[:, error.cells[position]] @ kernel.cross(setting, places)
+                mean[draws] = residuals[draws] @ whitener.T @ reach
+                left = kernel.variance(setting, places) - np.einsum("ij,ij->j", reach, reach)
+                variance[draws] = np.maximum(left, 0)
+
+        for part in chunks(len(alike), self.problem.batch_limit(dense=True)):
+            covariances = error.covariance(own[typical[part]])
             if not self.problem.certain(error.block):
-                prediction = self.problem.respond(self.theta(values[typical]))[index]
-                covariance = add_spreads(covariance, prediction.spread)
-            whitener = inverse_roots(covariance)[0]
-            reach = whitener[:, error.cells[position]] @ kernel.cross(setting, places)
-            mean[draws] = residuals[draws] @ whitener.T @ reach
-            variance[draws] = kernel.variance(setting, places) - np.einsum("ij,ij->j", reach, reach)
-        return mean, np.maximum(variance, 0)
+                prediction = self.problem.respond(self.theta(values[typical[part]]))[index]
+                covariances = add_spreads(covariances, prediction.spread)
+            groups, numbers = np.arange(len(alike))[part], len(kernel) * len(places.test)
+            in_threads(condition, groups, covariances, numbers=numbers)
+        return mean, variance
 
     def shapes(self, problem: Problem) -> dict[str, Floats]:
         slopes = _slopes(problem, self.state["first_fit"], self.state["nudged"])

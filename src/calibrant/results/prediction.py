@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
+from calibrant.data.noise import Noise
+from calibrant.data.outputs import Output
 from calibrant.errors import SimulatorError, suggest
 from calibrant.finding import Finding
 from calibrant.formats.cells import fold
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
-from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask, chunks, spaced
+from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks, spaced
+from calibrant.numerics.machine import in_threads, retain_freed_memory
 from calibrant.study import Source
 from calibrant.study.measurements import noise_column, read_conditions
 
@@ -46,6 +50,7 @@ def predict(
     treatment: Treatment, values: Floats, source: Source, table: Table, noise: bool
 ) -> Predictions:
     """One row for each row of the table and each output."""
+    retain_freed_memory()
     groups = {tag: _groups(source, table, tag, x) for tag, x in treatment.known_groups.items()}
     conditions, outputs = new_conditions(source, table, groups), source.dataset.outputs
     forms = [source.section.outputs[output.name].noise if noise else None for output in outputs]
@@ -61,20 +66,15 @@ def predict(
         query = replace(treatment.problem, data=data)
         predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
         for j, (name, series) in enumerate(data.series.items()):
-            require_finite(predictive.mean[:, data.cells[name]], series, table, rows)
-            inferred = treatment.noise_level(values, name)
-            for span in chunks(len(rows), CACHED_CELLS):
-                own, cells = rows[span], data.cells[name]
-                mean, model_error, emulator = (x[:, cells][:, span].copy() for x in predictive)
-                sd = np.zeros_like(mean)
-                if form := forms[j]:
-                    column = None if (whole := listed[j]) is None else whole[own]
-                    sd = form.modelled_sd(series.output, series.output.natural(mean), column)
-                    sd = np.where(np.isnan(sd), inferred, sd)
-                parts = {"model_error": model_error, "emulator": emulator, "noise": sd**2}
-                points = None if scatter is None else scatter[..., cells][..., span]
-                figures[:, own, j] = _figures(Forecast(series.output, mean, parts, points))
-        del predictive, scatter, points  # before the next batch's are made
+            cells, stated = data.cells[name], None if (whole := listed[j]) is None else whole[rows]
+            require_finite(predictive.mean[:, cells], series, table, rows)
+            figures[:, rows, j] = _summed_up(
+                series.output,
+                Predictive._make(each[:, cells] for each in predictive),
+                None if scatter is None else scatter[..., cells],
+                _Noise(forms[j], stated, treatment.noise_level(values, name)),
+            ).T
+        del predictive, scatter  # before the next batch's are made
     shown = dict(conditions.columns)
     for tag in groups:
         if (heading := tag or source.section.data.test) and table.has(heading):
@@ -87,9 +87,36 @@ def predict(
     return Predictions(columns, np.repeat(beyond, len(outputs)), findings)
 
 
-def _figures(forecast: Forecast) -> tuple[Floats, ...]:
-    band = forecast.quantile(0.025), forecast.quantile(0.975)
-    return forecast.mean, forecast.sd, *forecast.parts.values(), *band
+class _Noise(NamedTuple):
+    form: Noise | None
+    listed: Floats | None  # for each cell
+    inferred: Floats  # [draws, 1]
+
+    def variance(self, output: Output, mean: Floats, cells: slice) -> Floats:
+        if not self.form:
+            return np.zeros_like(mean)
+        column = None if self.listed is None else self.listed[cells]
+        sd = self.form.modelled_sd(output, output.natural(mean), column)
+        return np.where(np.isnan(sd), self.inferred, sd) ** 2
+
+
+def _summed_up(
+    output: Output, predictive: Predictive, scatter: Floats | None, noise: _Noise
+) -> Floats:
+    """[cells, figures]"""
+
+    def figures(adjacent: Indices) -> Floats:
+        cells = slice(adjacent[0], adjacent[-1] + 1)
+        mean, model_error, emulator = (each[:, cells].copy() for each in predictive)
+        parts = {"model_error": model_error, "emulator": emulator}
+        parts["noise"] = noise.variance(output, mean, cells)
+        forecast = Forecast(output, mean, parts, None if scatter is None else scatter[..., cells])
+        band = forecast.quantile(0.025), forecast.quantile(0.975)
+        return np.column_stack([forecast.mean, forecast.sd, *forecast.parts.values(), *band])
+
+    draws, cells = predictive.mean.shape
+    cached = partial(in_chunks, figures, size=CACHED_CELLS)
+    return in_threads(cached, np.arange(cells), numbers=draws)
 
 
 def _extrapolation(
