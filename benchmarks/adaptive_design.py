@@ -55,6 +55,32 @@ def well(rng):
     )
 
 
+def surface_rate(temperature, first, second, speed, activation, binding1, binding2):
+    """The rate of a reaction between two adsorbed gases, after Langmuir and Hinshelwood."""
+    constant = speed * np.exp(-1e3 * activation * (1 / temperature - 1 / 500))
+    one, two = binding1 * first, binding2 * second
+    return constant * one * two / (1 + one + two) ** 2
+
+
+def catalyst(rng):
+    """Four parameters and three inputs, with a rate that spans orders of magnitude."""
+    truth = rng.uniform([3, 5, 0.5, 0.5], [30, 10, 3, 3])
+    columns = rng.uniform([460, 0.1, 0.1], [540, 3, 3], (16, 3)).T
+    inputs = dict(zip(("temperature", "first", "second"), columns, strict=True))
+    rate = surface_rate(*columns, *truth) * rng.normal(1, 0.03, 16)
+    return Study(
+        parameters={
+            "speed": {"loguniform": [0.5, 200]},
+            "activation": {"uniform": [2, 15]},
+            "binding1": {"loguniform": [0.1, 10]},
+            "binding2": {"loguniform": [0.1, 10]},
+        },
+        data={"table": inputs | {"rate": rate}, "inputs": list(inputs)},
+        outputs={"rate": {"noise": {"relative": 0.03}}},
+        simulator={"function": surface_rate, "calling": "numpy"},
+    )
+
+
 def bundle(rng):
     study = Study.from_file(WORKLOAD)
     return study.changed(simulator={"function": "model.py:void_fraction", "calling": "numpy"})
@@ -66,6 +92,7 @@ CASES = {
     "fresh-bundle": (lambda rng: synthetic.bundle(rng, False, 19)[0], (76, 114, 152), (152, 380)),
     "reactor": (lambda rng: synthetic.reactor(rng, False)[0], (48, 72, 96), (48, 96, 200)),
     "borehole": (well, (32, 48, 72), (32, 72, 200)),
+    "catalyst": (catalyst, (80, 120, 160), (80, 160)),
 }
 
 

@@ -74,12 +74,15 @@ def test_predictions_and_likelihood_match_scikit_learn():
     assert -loss == pytest.approx(profiled)
 
 
+@pytest.mark.parametrize("focused", [False, True])
 @pytest.mark.parametrize("inputs", [0, 2])
-def test_the_gradient_matches_finite_differences(inputs):
+def test_the_gradient_matches_finite_differences(inputs, focused):
     rng = np.random.default_rng(1)
     x = at_tests(rng, rng.random((5, inputs)), 40, 5 - inputs)
     y = saturating(x)
     kernel = Kernel(rng.uniform(0.5, 2, 5), np.append(rng.normal(size=4 - inputs), 0), 1e-3)
+    if focused:
+        kernel = replace(kernel, focus=rng.random(5 - inputs), blur=rng.random(5 - inputs))
     numeric = approx_fprime(pack(kernel), lambda h: Likelihood(unpack(h, kernel), x, y).loss, 1e-6)
     gradient, _ = Likelihood(kernel, x, y).derivatives()
     np.testing.assert_allclose(gradient, numeric, rtol=1e-3, atol=1e-3)
@@ -291,3 +294,53 @@ def test_many_draws_at_many_inputs_have_the_variance_that_each_has_alone(tests, 
     section, theta = model.at(rng.random((500, 2))), 0.5 + width * (rng.random((300, 1, 3)) - 0.5)
     alone = np.vstack([section(each[None], "variance").variance for each in theta[::30]])
     np.testing.assert_allclose(section(theta, "variance").variance[::30], alone, rtol=1e-6)
+
+
+def growth(x):
+    """Up to 1e9 in size, of either sign, and piled up at -2."""
+    return 40 * (x[:, 1] - 0.5) * np.exp(40 * (2 * x[:, 0] - 1) * (x[:, 2] - 0.5)) - 2
+
+
+def arrhenius(x):
+    return 10 ** (3 + 6 * x[:, 1]) * np.exp(-30 * x[:, 2] / (0.7 + 0.6 * x[:, 0]))
+
+
+def two_sided(x):
+    """The log of its size is no quadratic."""
+    return np.sinh(24 * (x[:, 1] - 0.5) * x[:, 0]) + 3 * x[:, 2]
+
+
+def crowded(simulator, rng):
+    """A process on 40 spread runs and 40 near one point, and fresh points near that."""
+    near = np.column_stack([rng.random(140), rng.normal([0.54, 0.5], 0.02, (140, 2))])
+    x = np.vstack([rng.random((40, 3)), near[:40]])
+    return GaussianProcess.fit(x, simulator(x), rng, inputs=1), x, near[40:]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("simulator", [growth, arrhenius, two_sided])
+def test_huge_outputs_far_off_do_not_spoil_the_fit_where_runs_crowd(simulator, seed):
+    model, x, new = crowded(simulator, np.random.default_rng(seed))
+    (mean, sd), truth = model.predict(new), simulator(new)
+    assert np.sqrt(np.mean((mean - truth) ** 2)) < 0.05 * truth.std()
+    assert np.mean(abs(mean - truth) < 3 * sd) > 0.85
+    np.testing.assert_array_equal(model.left_out.actual, simulator(x))
+
+
+def test_an_envelope_and_a_focus_are_restored_and_agree_in_every_spread():
+    fitted, x, new = crowded(growth, np.random.default_rng(0))
+    assert fitted.kernel.envelope is not None
+    sample, focus = Sample.of(x, growth(x), 1), {"focus": np.full(2, 0.5), "blur": np.ones(2)}
+    np.testing.assert_allclose(
+        GaussianProcess.restore(sample, fitted.state()).predict(new), fitted.predict(new)
+    )
+    model = GaussianProcess.restore(sample, fitted.state() | focus)
+    assert model.predict([[0.5, 0.9, 0.1]])[1] > fitted.predict([[0.5, 0.9, 0.1]])[1]
+    again = GaussianProcess.restore(sample, model.state())
+    np.testing.assert_allclose(again.left_out, model.left_out)
+    theta = np.vstack([new[:3, 1:], [0.9, 0.1]])[:, None]
+    full = again.at(new[:5, :1])(theta, "covariance")
+    for member, point in enumerate(theta[:, 0]):
+        mean, sd = model.predict(np.column_stack([new[:5, 0], np.tile(point, (5, 1))]))
+        np.testing.assert_allclose(full.mean[member], mean, rtol=1e-6)
+        np.testing.assert_allclose(full.covariance[member].diagonal(), sd**2, rtol=1e-3)

@@ -15,8 +15,6 @@ TREATMENTS = {
     "embedded": {"parameters": ["size"]},
     "hierarchical": {"parameters": ["size"], "group": "rig"},
 }
-# Adaptive design stops once a small error is left, and has tests of its own for each treatment.
-DESIGN = {"design": "lhs", "runs": 100}
 AT = pd.DataFrame({"x": [0.3, 0.9, 1.7], "rig": ["rig0", "", ""]})
 
 
@@ -41,7 +39,7 @@ def calibrated(tmp_path_factory):
             data={"table": {"x": x, "rig": [f"rig{j}" for j in rig], "y": y}, "inputs": ["x"]},
             outputs={"y": {"noise": 0.05}},
             simulator={"function": decay, "calling": "numpy"},
-            emulator={"kind": predictor} | ({} if predictor == "none" else DESIGN),
+            emulator={"kind": predictor} | ({} if predictor == "none" else {"runs": 100}),
             model_error={"kind": treatment} | TREATMENTS[treatment],
         )
         result = calibrant.calibrate(study, store=folder / "runs")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from decay_study import X, decay, findings, starts, worst_gap, written
 
-from calibrant import Study, calibrate
+from calibrant import Study, calibrate, load
 from calibrant.progress import SILENT
 from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.setup import opened
@@ -128,3 +128,40 @@ def test_a_posterior_among_failures_is_reported(tmp_path, emulator):
     simulator = {"function": fragile, "calling": "numpy"}
     result = calibrate(written(tmp_path, simulator=simulator, emulator=emulator))
     assert "where the runs fail" in findings(result, "failed_runs")["posterior"]
+
+
+def growing(x, a, b):
+    return a * np.exp(b * x) - 2
+
+
+def test_an_output_that_spans_orders_of_magnitude_reaches_the_direct_answer(tmp_path):
+    x = np.linspace(-1, 1, 12)
+    y = growing(x, 1.5, 0.8) + np.random.default_rng(0).normal(0, 0.1, len(x))
+    study = Study(
+        parameters={name: {"uniform": [-20, 20]} for name in "ab"},
+        data={"table": {"x": x, "y": y}, "inputs": ["x"]},
+        outputs={"y": {"noise": 0.1}},
+        simulator={"function": growing, "calling": "numpy"},
+        model_error="none",
+    )
+    result = calibrate(study.changed(emulator="gp"), store=tmp_path / "runs")
+    assert worst_gap(result, calibrate(study.changed(emulator="none"))) < 0.25
+    assert not findings(result, "emulator_dominates")
+    result.save(tmp_path / "results")
+    at = {"x": [-0.5, 0.9]}
+    again = load(tmp_path / "results").predict(at)
+    np.testing.assert_allclose(again["mean"], result.predict(at)["mean"], rtol=1e-6)
+
+
+def test_curves_keep_the_components_that_matter_near_the_posterior(tmp_path):
+    def peaked(x, a, b):
+        return 20 * a * x * np.exp(-2 * b * x)
+
+    y = peaked(x := np.linspace(0.1, 4, 12), 2.5, 0.8)
+    data = {"table": {"x": x, "y": y}, "along": "x"}
+    study = written(tmp_path, simulator=peaked, data=data, emulator={"runs": 80})
+    with opened(study, None, SILENT) as setup:
+        setup.prepare()
+        make_runs(setup)
+        mean, variance = setup.problem.marginals(np.array([[2.5, 0.8]]))
+    assert max(abs(mean - y).max(), np.sqrt(variance.max())) < 0.2 * 0.02

@@ -49,6 +49,17 @@ def rough_draws(treatment: Treatment, rng: Generator) -> Floats:
     return sample(target, goal, rng, start=region).draws
 
 
+def lacks_tails(treatment: Treatment) -> bool:
+    """True if `rough_draws` holds the model error at one size, and so may be far too narrow."""
+    target = treatment.target()
+    return target.shared < target.size
+
+
+def full_draws(treatment: Treatment, rng: Generator) -> Floats:
+    goal = Goal(2 * ANCHORS, len(treatment.problem.parameters), rhat=1.1, max_draws=20_000)
+    return sample(treatment.target(), goal, rng, start=treatment.hint).draws
+
+
 def of_posterior(treatment: Treatment, values: Floats, rng: Generator) -> Exposure:
     """`values` are draws from the posterior."""
     parameters, trusting = treatment.problem.parameters, _trusting(treatment)

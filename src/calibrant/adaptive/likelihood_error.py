@@ -33,7 +33,8 @@ class Term:
 
     @cached_property
     def _scaled(self) -> Floats:
-        return self.weights * self.process.sample.scale * self.process.posterior.amplitude
+        size = self.process.size(self.inputs, self.unit[:, None])
+        return self.weights * size * self.process.sample.scale * self.process.posterior.amplitude
 
     @cached_property
     def _centres(self) -> tuple[Floats, Floats]:
@@ -55,7 +56,13 @@ class Term:
         inputs, theta = self._placed
         prior = self._scaled @ correlation(inputs, inputs) @ self._scaled.T
         covariance: Floats = prior * correlation(theta, theta) - self._white @ self._white.T
-        return covariance
+        # Blur stands for an error of the emulator, unlike the nugget, which any run would share.
+        blur = self.nuggets(self.unit) - self.process.kernel.nugget
+        return covariance + np.diag(blur * np.vecdot(self._scaled, self._scaled))
+
+    def nuggets(self, unit: Floats) -> Floats:
+        nuggets = self.process.kernel.nuggets(self.process.sample.unit_parameters(unit))
+        return np.broadcast_to(nuggets, len(unit))
 
     def with_points(self, placed: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """Its covariance [anchors, points] with the process there, and the whitened kernel."""
@@ -142,15 +149,15 @@ class _View:
         self._cross = contrasts @ cross
         self._variance = 1 - np.einsum("ij,ij->j", self._white, self._white)
         self._picked = np.empty((0, len(tests)))  # the rows that the picks add to `_white`
-        self._nugget = max(term.process.kernel.nugget, LEAST_NUGGET)
+        self._nuggets = np.maximum(term.nuggets(unit), LEAST_NUGGET)
 
     def gains(self) -> Floats:
         gains: Floats = np.einsum("ij,ij->j", self._cross, self._cross)
-        return gains / (np.maximum(self._variance, 0) + self._nugget)
+        return gains / (np.maximum(self._variance, 0) + self._nuggets)
 
     def observe(self, pick: int) -> None:
         inputs, theta = self._placed
-        sd = np.sqrt(max(self._variance[pick], 0) + self._nugget)
+        sd = np.sqrt(max(self._variance[pick], 0) + self._nuggets[pick])
         prior = _kernel((inputs[[pick]], theta[[pick]]), self._placed)[0]
         column = (prior - sum(rows[:, pick] @ rows for rows in (self._white, self._picked))) / sd
         self._cross -= np.outer(self._cross[:, pick] / sd, column)

@@ -32,6 +32,11 @@ class Posterior:
     whiten: Floats  # lower triangular; it may cover the leading centres only
 
     @cached_property
+    def round_off(self) -> float:
+        """In the variance that the runs remove. With less left, a covariance may be indefinite."""
+        return float(np.finfo(float).eps * np.abs(self.whiten.diagonal()).max())
+
+    @cached_property
     def slots(self) -> Slots | None:
         return Slots.pack(self.kernel, self.centres[: len(self.whiten)], self.whiten)
 
@@ -48,6 +53,7 @@ class GaussianSection:
     @cached_property
     def _among_tests(self) -> Floats:
         among: Floats = correlation(self._inputs, self._inputs)
+        np.fill_diagonal(among, 1)  # which round-off spoils at inputs far outside the box
         return among
 
     @cached_property
@@ -56,16 +62,17 @@ class GaussianSection:
         return None if slots is None or len(self._inputs) < 3 else Mixer(slots, self._factor)
 
     def __call__(self, theta: Array, spread: Spread) -> Prediction:
-        placed = self._kernel.place_parameters(self._sample.unit_parameters(theta))
+        unit = self._sample.unit_parameters(theta)
         centres = len(self._centres)
         step = WORKSPACE // (12 * theta.shape[1] * centres)
         if spread != "none" and theta.shape[1] == 1:
             # A large `whiten` is read once a chunk, so give each reading enough to do.
             step = max(step, MANY if self._wide(spread) else 32)
-        whole: Prediction = in_chunks(partial(self._predict, spread=spread), placed, step)
+        whole: Prediction = in_chunks(partial(self._predict, spread=spread), unit, step)
         return whole
 
-    def _predict(self, placed: Array, spread: Spread) -> Prediction:
+    def _predict(self, unit: Array, spread: Spread) -> Prediction:
+        placed = self._kernel.place_parameters(unit)
         xp, (batch, points, axes) = namespace(placed), placed.shape
         near = correlation(placed.reshape(batch * points, axes), self._centres)
         near = near.reshape(batch, points, len(self._centres))
@@ -75,7 +82,7 @@ class GaussianSection:
             mean = (near * self._factor) @ self._weights + self._sample.centre
         if spread == "none":
             return Prediction(mean)
-        floor = self._kernel.nugget
+        floor = self._kernel.nuggets(unit) + self._posterior.round_off
         if points == 1 and xp is np and self._wide(spread) and (span := _span(near[:, 0])):
             explained = self._explain_spanned(*span)
         elif points == 1 and self._mixer is not None:

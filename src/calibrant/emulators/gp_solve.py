@@ -37,7 +37,7 @@ def solve(kernel: Kernel, x: Floats, y: Floats, centres: int | None = None) -> S
     small = _exact(kernel, x[: len(few)], y[: len(few)])
     kernel, whiten = small.posterior.kernel, small.posterior.whiten
     variance = [small.variance] + [
-        _unexplained(kernel, _whitened(kernel, whiten, x[: len(few)], x[rows]))
+        _unexplained(kernel, _whitened(kernel, whiten, x[: len(few)], x[rows]), x[rows])
         for rows in _chunks(len(few), len(y))
     ]
     weights, residual = (_exact_mean if len(y) <= EXACT_MEAN else _sparse_mean)(kernel, x, y)
@@ -50,7 +50,7 @@ def _root(kernel: Kernel, x: Floats) -> tuple[Kernel, Floats]:
     """The Cholesky factor, and the kernel with a nugget that is large enough to give one."""
     while True:
         matrix = kernel.matrix(x, x)
-        np.fill_diagonal(matrix, 1 + kernel.nugget)
+        np.fill_diagonal(matrix, kernel.diagonal(x))
         root, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         if not failed:
             return kernel, root
@@ -78,7 +78,7 @@ def _sparse_mean(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
     def weighted(rows: Indices) -> tuple[Floats, Floats]:
         white = _whitened(kernel, whiten, centres, x[rows])
-        sd = np.sqrt(_unexplained(kernel, white))
+        sd = np.sqrt(_unexplained(kernel, white, x[rows]))
         return white / sd, sd
 
     precision, pull = np.eye(len(centres), order="F"), np.zeros(len(centres))
@@ -104,6 +104,7 @@ def _whitened(kernel: Kernel, whiten: Floats, centres: Floats, x: Floats) -> Flo
     return white
 
 
-def _unexplained(kernel: Kernel, white: Floats) -> Floats:
-    variance: Floats = np.maximum(1 - np.einsum("ij,ij->j", white, white), 0) + kernel.nugget
+def _unexplained(kernel: Kernel, white: Floats, x: Floats) -> Floats:
+    left = np.maximum(1 - np.einsum("ij,ij->j", white, white), 0)
+    variance: Floats = left + kernel.nuggets(x[:, kernel.inputs :])
     return variance

@@ -4,11 +4,14 @@ Both have ν = 7/2, which is about as accurate as the squared exponential on smo
 about as honest as ν = 5/2 on rough ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from calibrant.emulators.envelope import Envelope
 from calibrant.numerics.arrays import Array, Floats, namespace
+
+BLUR_POWER = 3  # what a quadratic leaves grows as the cube of the distance
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,23 @@ class Kernel:
     # Per parameter: the log of how much faster the output varies at the top than at the bottom.
     warps: Floats
     nugget: float  # as a share of the variance
+    # Both empty, or one for each parameter. Where runs crowd around a focus, the nugget grows away
+    # from it. What the output does far off then counts as noise, and does not set the lengths.
+    focus: Floats = field(default_factory=lambda: np.empty(0))
+    blur: Floats = field(default_factory=lambda: np.empty(0))  # weighs each squared distance
+    envelope: Envelope | None = None  # if any, the kernel is of what that leaves of the output
+
+    def diagonal(self, x: Floats) -> Array:
+        """The variance of runs at these points."""
+        inputs, theta = np.hsplit(x, [self.inputs])
+        doubt = self.envelope.doubt(inputs, theta) if self.envelope else 0
+        return 1 + self.nuggets(theta) + doubt
+
+    def nuggets(self, unit: Array) -> Array:
+        """At parameters [..., parameters]; one number if it has no focus."""
+        if not len(self.focus):
+            return self.nugget
+        return self.nugget + ((unit - self.focus) ** 2 @ self.blur) ** BLUR_POWER
 
     @property
     def inputs(self) -> int:

@@ -12,7 +12,8 @@ from math import inf, log
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from calibrant.emulators.kernel import Kernel, correlation_and_slope
+from calibrant.emulators.envelope import Envelope
+from calibrant.emulators.kernel import BLUR_POWER, Kernel, correlation_and_slope
 from calibrant.emulators.surrogate import Sample, distinct_rows
 from calibrant.numerics.arrays import Floats
 
@@ -21,6 +22,9 @@ WARP_BOUND = 6.0
 NUGGET_BOUNDS = (1e-11, 10.0)
 # Weak Gaussian penalties, which keep a few runs from declaring an axis idle or sharply warped.
 TYPICAL_LENGTH, LOG_LENGTH_SD, WARP_SD = 1.5, 1.5, 1.0
+TYPICAL_BLUR, LOG_BLUR_SD, LOG_BLUR_BOUND = 0.3, 3.0, 12.0
+FIRST_BLURS = (0.1, 3.0)
+FOCUS_COST = 3.0  # in log likelihood: a focus must gain more
 RESTARTS = ((0.4, 1e-2), (0.15, 1e-4))  # each: a factor on the lengths, and a nugget
 SCOUTED_POINTS = 128  # restarts see no more than these
 MOST_POINTS = 1500  # nor does the last search see more than these
@@ -47,7 +51,7 @@ class Likelihood:
             factor_slope *= matrix
             self._slopes = [factor_slope, slope * factor]
             matrix = np.multiply(factor, matrix, out=factor)
-        np.fill_diagonal(matrix, 1 + kernel.nugget)
+        np.fill_diagonal(matrix, kernel.diagonal(x))
         self._root, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         self.loss = inf
         if not failed:
@@ -74,13 +78,22 @@ class Likelihood:
             moments = slope @ (np.hstack([dz, z, z * dz]) * weights[:, None])
             of_dz, of_z, of_both = np.split(moments, 3, axis=1)
             pushes.append(z * of_dz + dz * of_z - of_both - z * dz * (slope @ weights)[:, None])
-        trace = np.concatenate([*traces, [kernel.nugget * lower.trace()]])
-        push = np.column_stack([*pushes, kernel.nugget * weights])
+        diagonals = self._nugget_slopes()
+        trace = np.concatenate([*traces, lower.diagonal() @ diagonals])
+        push = np.column_stack([*pushes, diagonals * weights[:, None]])
         fit = weights @ push / self._variance
         white = lapack.dtrtrs(self._root, push, lower=1)[0]
         information = white.T @ white / self._variance - np.outer(fit, fit) / len(weights)
         offset, precision = _penalty(kernel)
         return (trace - fit) / 2 + precision * offset, information / 2 + np.diag(precision + 1e-6)
+
+    def _nugget_slopes(self) -> Floats:
+        """[points, the nugget and each blur]: in their logs."""
+        kernel, plain = self.kernel, np.full((len(self._y), 1), self.kernel.nugget)
+        if not len(kernel.focus):
+            return plain
+        parts = kernel.blur * (self._x[:, kernel.inputs :] - kernel.focus) ** 2
+        return np.hstack([plain, BLUR_POWER * parts * parts.sum(1)[:, None] ** (BLUR_POWER - 1)])
 
     def _warp_slopes(self) -> Floats:
         unit, warps = self._x[:, self.kernel.inputs :] - 0.5, self.kernel.warps
@@ -93,28 +106,37 @@ class Likelihood:
 
 
 def pack(kernel: Kernel) -> Floats:
-    return np.concatenate([np.log(kernel.lengths), kernel.warps, [log(kernel.nugget)]])
+    return np.concatenate(
+        [np.log(kernel.lengths), kernel.warps, np.log([kernel.nugget, *kernel.blur])]
+    )
 
 
 def unpack(vector: Floats, like: Kernel) -> Kernel:
-    axes = len(like.lengths)
-    return Kernel(np.exp(vector[:axes]), vector[axes:-1], np.exp(vector[-1]))
+    lengths, warps, rest = np.split(vector, np.cumsum([len(like.lengths), len(like.warps)]))
+    return Kernel(
+        np.exp(lengths), warps, np.exp(rest[0]), like.focus, np.exp(rest[1:]), like.envelope
+    )
 
 
-def _filled(like: Kernel, log_length: float, warp: float, log_nugget: float) -> Floats:
-    return np.repeat([log_length, warp, log_nugget], [len(like.lengths), len(like.warps), 1])
+def _filled(
+    like: Kernel, log_length: float, warp: float, log_nugget: float, log_blur: float
+) -> Floats:
+    counts = [len(like.lengths), len(like.warps), 1, len(like.blur)]
+    return np.repeat([log_length, warp, log_nugget, log_blur], counts)
 
 
 def _penalty(kernel: Kernel) -> tuple[Floats, Floats]:
-    offset = pack(kernel) - _filled(kernel, log(TYPICAL_LENGTH), 0, 0)
-    return offset, _filled(kernel, LOG_LENGTH_SD**-2, WARP_SD**-2, 0)
+    offset = pack(kernel) - _filled(kernel, log(TYPICAL_LENGTH), 0, 0, log(TYPICAL_BLUR))
+    return offset, _filled(kernel, LOG_LENGTH_SD**-2, WARP_SD**-2, 0, LOG_BLUR_SD**-2)
 
 
 def climb(kernel: Kernel, x: Floats, y: Floats, tolerance: float = TOLERANCE) -> Likelihood:
     """The nearest maximum of the likelihood."""
-    low = _filled(kernel, log(LENGTH_BOUNDS[0]), -WARP_BOUND, log(NUGGET_BOUNDS[0]))
-    high = _filled(kernel, log(LENGTH_BOUNDS[1]), WARP_BOUND, log(NUGGET_BOUNDS[1]))
-    reach = _filled(kernel, 1.0, 1.5, 3.0)
+    low = _filled(
+        kernel, log(LENGTH_BOUNDS[0]), -WARP_BOUND, log(NUGGET_BOUNDS[0]), -LOG_BLUR_BOUND
+    )
+    high = _filled(kernel, log(LENGTH_BOUNDS[1]), WARP_BOUND, log(NUGGET_BOUNDS[1]), LOG_BLUR_BOUND)
+    reach = _filled(kernel, 1.0, 1.5, 3.0, 1.5)
     best = Likelihood(kernel, x, y)
     while best.loss == inf:
         best = Likelihood(replace(best.kernel, nugget=100 * best.kernel.nugget), x, y)
@@ -176,12 +198,19 @@ def plain_kernel(sample: Sample) -> Kernel:
     return Kernel(np.full(axes, 0.6 * np.sqrt(axes)), np.zeros(axes - sample.inputs), 1e-4)
 
 
-def best_kernel(sample: Sample, rng: np.random.Generator, start: Kernel | None = None) -> Kernel:
+def best_kernel(
+    sample: Sample,
+    rng: np.random.Generator,
+    start: Kernel | None = None,
+    envelope: Envelope | None = None,
+) -> Kernel:
     """Search from several starts on a few points, then from the best of them on many."""
+    if start is not None:  # its own focus and envelope were for other runs
+        start = Kernel(start.lengths, start.warps, start.nugget, envelope=envelope)
     order = rng.permutation(len(sample.y))[:MOST_POINTS]
     x, y = sample.x[order], sample.y[order]
     few = max(SCOUTED_POINTS, 12 * x.shape[1])  # enough to tell which axes matter
-    plain = plain_kernel(sample)
+    plain = replace(plain_kernel(sample), envelope=envelope)
     starts = [plain if start is None else start]
     for shrink, nugget in RESTARTS:
         lengths = shrink * plain.lengths * rng.lognormal(0, 0.5, len(plain.lengths))
@@ -194,3 +223,16 @@ def best_kernel(sample: Sample, rng: np.random.Generator, start: Kernel | None =
         # The likelihood is flat in a nugget that is far too small, so approach it from above.
         best = replace(best, nugget=max(best.nugget, 1e-7))
     return climb(best, x, y).kernel
+
+
+def focused(kernel: Kernel, sample: Sample, focus: Floats) -> Kernel:
+    """The best kernel with this focus, if it is clearly better than `kernel`, which has none."""
+    few = slice(None, None, -(-len(sample.y) // MOST_POINTS))
+    x, y = sample.x[few], sample.y[few]
+    plain = replace(plain_kernel(sample), envelope=kernel.envelope)
+    fits = (
+        climb(replace(start, focus=focus, blur=np.full(len(focus), blur)), x, y)
+        for start, blur in zip((kernel, plain), FIRST_BLURS, strict=True)
+    )
+    best = min(fits, key=lambda fit: fit.loss)
+    return best.kernel if best.loss + FOCUS_COST < Likelihood(kernel, x, y).loss else kernel

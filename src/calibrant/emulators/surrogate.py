@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -84,6 +84,18 @@ class Sample:
         standard = np.zeros(len(first)) if constant else (y[first] - centre) / scale
         unit = (x[first] - low) / width
         return cls(unit, standard, inputs, low, width, float(centre), float(scale), y, position)
+
+    @property
+    def values(self) -> Floats:
+        """y as it came, for the distinct points."""
+        return self.given[np.unique(self.position, return_index=True)[1]]
+
+    def with_values(self, given: Floats) -> Sample:
+        """The same points with other values, which must be alike wherever the present ones are."""
+        y = np.empty(len(self.y))
+        y[self.position] = given
+        centre, scale = float(y.mean()), float(y.std())
+        return replace(self, y=(y - centre) / scale, centre=centre, scale=scale, given=given)
 
     @property
     def layout(self) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
+from calibrant.adaptive.components import with_finer_curves
 from calibrant.adaptive.sizes import least_runs
 from calibrant.analysis.findings import failed_runs
 from calibrant.emulators import Emulator, train
@@ -145,8 +146,9 @@ class Supply:
 
     def trained_on(self, runs: Sequence[Completed]) -> Emulator:
         settings, rng = self.source.emulator, self.study.rng(f"emulator {self.source.name}")
-        outputs = self.source.dataset.outputs
-        return train(settings.family, runs, self.parameters, outputs, rng, order=settings.order)
+        dataset, kind = self.source.dataset, settings.family
+        emulator = train(kind, runs, self.parameters, dataset.outputs, rng, order=settings.order)
+        return with_finer_curves(emulator, runs, dataset, rng) if kind == "gp" else emulator
 
     @property
     def predictor(self) -> Predictor:

@@ -5,11 +5,16 @@ neither repeats a run nor takes its own unfinished ones for those of an earlier 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 from calibrant.adaptive import sizes
+from calibrant.adaptive.influence import full_draws, lacks_tails
+from calibrant.adaptive.reuse import vectors
+from calibrant.adaptive.risk import Risk
+from calibrant.adaptive.scouting import Scouting
 from calibrant.runs import Run
 from calibrant.workflow.journal import Journal, as_entry, from_entry
 from calibrant.workflow.outlook import NEGLIGIBLE, Outlook
@@ -18,6 +23,8 @@ from calibrant.workflow.supply import Supply
 from calibrant.workflow.training import Schedule, budget_of, spread_runs
 
 SMALLER_DESIGNS = (4, 2)  # a design made all at once is also scored at these fractions of its size
+SCOUTING_SHARE = 0.8  # of the budget: the rest goes to the posterior, however rough
+CLOSE = 0.5  # an error in posterior sds
 MOST_RESCORED = 200  # runs: beyond them a further fit would be felt
 
 
@@ -149,8 +156,15 @@ class Waves:
     def _outlook(self) -> Outlook:
         made = tuple(len(each.runs) + len(each.rejected) for each in self.launched)
         if made not in self._outlooks:
-            self._outlooks = {made: Outlook.rough(self.setup)}
+            self._outlooks = {made: self._with_tails(Outlook.rough(self.setup))}
         return self._outlooks[made]
+
+    def _with_tails(self, rough: Outlook) -> Outlook:
+        """Sampled properly, once the core of the posterior is good enough for that to matter."""
+        treatment = rough.treatment
+        if not lacks_tails(treatment) or max(rough.errors(s).max() for s in self.adaptive) > CLOSE:
+            return rough
+        return replace(rough, values=treatment.values(full_draws(treatment, rough.rng)))
 
     def _next_size(self, supply: Supply) -> int:
         schedule = self.schedules[supply]
@@ -168,6 +182,8 @@ class Waves:
     def _placed(self, supply: Supply) -> list[Run]:
         if (size := self._next_size(supply)) <= 0:
             return []
+        if runs := self._scouted(supply, size):
+            return runs
         # The first wave alone cannot show that the emulator holds where the posterior is.
         tried = self._spent(supply) > len(self.schedules[supply].first_wave())
         error = self._outlook.errors(supply).max()
@@ -175,6 +191,18 @@ class Waves:
             supply.say(f"After {self._spent(supply):,} runs, emulator error no longer matters.")
             return []
         return self._outlook.wave(supply, size)
+
+    def _scouted(self, supply: Supply, size: int) -> list[Run]:
+        """Empty, unless it is too soon to trust the posterior."""
+        study, schedule = self.setup.study, self.schedules[supply]
+        fitted = study.data.only(study.training[self.setup.plan.calibration]).datasets
+        worked, failed = ([run for run, _ in pairs] for pairs in (supply.runs, supply.rejected))
+        for dataset in (each for each in fitted if each.name == supply.source.name):
+            scouting = Scouting(supply.emulator, dataset, vectors(worked, supply.parameters))
+            if self._spent(supply) < SCOUTING_SHARE * schedule.budget and scouting.needed:
+                rng = schedule.rng(f"scouting {self._spent(supply)}")
+                return scouting.wave(size, Risk.learn(worked, failed, supply.parameters, rng), rng)
+        return []
 
     def _entry(self, wave: Mapping[Supply, list[Run]]) -> dict[str, Any]:
         return {
