@@ -18,7 +18,8 @@ import synthetic
 
 from calibrant import Study
 from calibrant.progress import SILENT
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.setup import opened
 from calibrant.workflow.waves import make_runs

@@ -17,7 +17,8 @@ import pandas as pd
 
 from calibrant import Study
 from calibrant.progress import SILENT
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.workflow.setup import opened
 
 INFORMED = 0.5  # an interval under this share of the prior's is well inside it

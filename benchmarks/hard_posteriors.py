@@ -17,7 +17,8 @@ from scipy.special import ndtr, ndtri
 
 from calibrant.numerics.arrays import end_to_end
 from calibrant.numerics.gaussian import combine, independent
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.target import Target
 
 LINE = np.linspace(-6, 6, 2401)

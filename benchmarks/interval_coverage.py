@@ -12,7 +12,8 @@ import numpy as np
 import synthetic
 
 from calibrant.progress import SILENT
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.workflow.setup import opened
 
 SIMULATORS = {"bundle": synthetic.bundle, "reactor": synthetic.reactor}

@@ -8,8 +8,9 @@ from scipy import stats
 
 from calibrant.numerics.gaussian import independent
 from calibrant.progress import SILENT
+from calibrant.samplers.goal import Goal
 from calibrant.samplers.gradient_metric import fisher_root
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.policy import sample
 from calibrant.samplers.search import Region
 from calibrant.target import Target
 from calibrant.workflow.setup import opened

@@ -12,7 +12,8 @@ from studies import conjugate
 from calibrant.errors import SimulatorError
 from calibrant.numerics.gaussian import Misfit, independent
 from calibrant.samplers.diagnostics import rhat_and_ess
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.samplers.search import Region
 from calibrant.samplers.transport import fit_transport
 from calibrant.target import Target, Term, log_prior

@@ -10,7 +10,8 @@ from studies import line_study
 
 from calibrant.numerics.gaussian import independent
 from calibrant.progress import SILENT
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.samplers.tails import tail_ess
 from calibrant.target import Target
 from calibrant.workflow.setup import opened

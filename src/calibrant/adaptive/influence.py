@@ -11,7 +11,8 @@ from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, chunks
 from calibrant.numerics.gaussian import inverse_roots
 from calibrant.predictor import Predictor, Response
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.samplers.search import WIDEST_ANNEALED, search
 
 ANCHORS = 128

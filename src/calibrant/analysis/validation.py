@@ -14,7 +14,8 @@ from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, spaced
 from calibrant.progress import Progress
 from calibrant.samplers.fitting import resample
-from calibrant.samplers.policy import Goal, Posterior, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import Posterior, sample
 from calibrant.samplers.search import Region
 
 TRUSTED_SHAPE = 0.7  # of the importance weights' tail; past it, the posterior is sampled again

@@ -5,7 +5,8 @@ from numpy.random import Generator
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 
 FOLLOWING = 0.25  # of the nominal value's move: beyond it, the answer is not the data's
 

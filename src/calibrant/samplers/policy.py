@@ -9,7 +9,7 @@ from numpy.random import Generator
 from calibrant.numerics.arrays import Floats
 from calibrant.progress import SILENT, Progress
 from calibrant.samplers.evidence import Evidence, bridge
-from calibrant.samplers.goal import Goal as Goal
+from calibrant.samplers.goal import Goal
 from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.proposal import Proposal
 from calibrant.samplers.record import CHAINS, Record, Stretch

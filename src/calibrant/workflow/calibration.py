@@ -15,7 +15,8 @@ from calibrant.progress import SILENT, Progress
 from calibrant.results import Result
 from calibrant.results.fit import Fit
 from calibrant.results.identity import identify
-from calibrant.samplers.policy import Goal, Posterior, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import Posterior, sample
 from calibrant.study import Study
 from calibrant.workflow.diagnosis import diagnose
 from calibrant.workflow.exhibits import exhibits

@@ -10,7 +10,8 @@ from calibrant.analysis.validation import left_out, score
 from calibrant.errors import InputError, located
 from calibrant.model_error.embedded import EmbeddedMethod
 from calibrant.progress import SILENT, Progress
-from calibrant.samplers.policy import Goal, sample
+from calibrant.samplers.goal import Goal
+from calibrant.samplers.policy import sample
 from calibrant.study import Study
 from calibrant.workflow.comparison.pipeline import shared_runs, under
 from calibrant.workflow.running import StoreFolder
