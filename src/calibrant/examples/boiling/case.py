@@ -16,15 +16,13 @@ import calibrant
 
 DATA = "boiling_void"
 HERE = Path(__file__).parent
-INPUTS = ["pressure_MPa", "mass_flux_kg_m2_s", "heat_flux_kW_m2"]
 COLOURS = {"none": "tab:orange", "koh": "tab:blue"}
 
 
 def run(data=None, small=False):
     file = Path(data or HERE).absolute() / "void_profiles.csv"
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"file": file, "inputs": INPUTS, "test": "test", "along": "equilibrium_quality"},
-        sampler={"ess": 200 if small else 1000},
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"file": file}, sampler={"ess": 200 if small else 1000}
     )
     figures, scored = {}, {}
     for kind in COLOURS:

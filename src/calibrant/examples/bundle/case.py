@@ -13,7 +13,7 @@ import pandas as pd
 from cleaning import clean
 from make_data import TRUTH
 from matplotlib.figure import Figure
-from solver import INPUTS, VOIDS, simulate
+from solver import VOIDS, simulate
 
 import calibrant
 
@@ -24,9 +24,9 @@ COLOURS = {"none": "tab:orange", "modular": "tab:green", "koh": "tab:blue"}
 def run(data=None, small=False):
     raw = pd.read_csv(Path(data or HERE) / "raw.csv")
     tests, dropped = clean(raw)
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"table": tests, "inputs": INPUTS, "test": "test"},
-        emulator={"kind": "gp", "design": "lhs", "runs": 152 if small else 380},
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": tests},
+        emulator={"runs": 152 if small else 380},
         sampler={"ess": 200 if small else 4000},
     )
     # One call screens, allocates the tests, trains both Gaussian processes and samples.

@@ -4,7 +4,6 @@ All of it is synthetic, so the true fluxes are known. `data` is unused: to inver
 measurements with your own responses, put them in sites.csv and run study.toml.
 """
 
-import tomllib
 from pathlib import Path
 from pprint import pprint
 
@@ -23,16 +22,14 @@ COLOURS = {"none": "tab:orange", "noise inferred": "tab:green", "embedded": "tab
 def run(data=None, small=False):
     study = calibrant.Study.from_file(HERE / "study.toml")
     sites, true = pd.read_csv(HERE / "sites.csv"), pd.Series(true_fluxes())
-    priors = tomllib.loads((HERE / "study.toml").read_text("utf-8"))["parameters"]
     if small:  # the first five regions, with the others' fluxes and responses known
         known = {name: {"value": flux} for name, flux in true[5:].items()}
-        study, true = study.changed(parameters=priors | known), true[:5]
+        study, true = study.updated(parameters=known), true[:5]
     exact = responses(0)
     summaries = {kind: [] for kind in COLOURS}
     for model in range(1, 1 + (4 if small else MODELS)):
         matrix = exact.assign(**responses(model)["to_" + true.index])
-        table = {"table": sites.assign(**matrix), "inputs": list(matrix), "test": "site"}
-        own = study.changed(data=table)
+        own = study.updated(data={"table": sites.assign(**matrix)})
         studies = {
             "none": own.changed(model_error="none"),
             "noise inferred": own.changed(

@@ -24,21 +24,19 @@ TITLES = {"none": "No model error", "embedded": "ln A and E embedded"}
 
 def run(data=None, small=False):
     shots = pd.read_csv(Path(data or HERE) / "ignition_delays.csv")
-    shots["shot"] = shots.index + 1
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"table": shots, "inputs": ["temperature_K", *SERIES], "test": "shot"},
-        sampler={"ess": 200 if small else 1000},
+    shots["shot"] = shots.index + 1  # two shots may have equal inputs
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": shots, "test": "shot"}, sampler={"ess": 200 if small else 1000}
     )
-    hot = {"holdout": shots.shot[shots.temperature_K > HOT].tolist()}
     figures, curves = {"shot_scatter": scatter(shots)}, {}
     for kind, treated in {"none": study.changed(model_error="none"), "embedded": study}.items():
         result = calibrant.calibrate(treated)
         curves[kind] = [(own, curve(result, own)) for _, own in shots.groupby(SERIES)]
         figures[kind] = describe(result)
         if not small:
-            unknown_noise = treated.changed(outputs={DELAY: {"noise": "infer", "transform": "log"}})
+            unknown_noise = treated.updated(outputs={DELAY: {"noise": "infer"}})
             figures[f"{kind}, noise inferred"] = describe(calibrant.calibrate(unknown_noise))
-            cool_only = treated.changed(validation=hot)
+            cool_only = treated.updated(validation={"holdout": {"temperature_K": {"min": HOT}}})
             figures[f"{kind}, hot shots held out"] = describe(calibrant.calibrate(cool_only))
     return figures, draw(figures, curves, "measured" if data else "synthetic")
 

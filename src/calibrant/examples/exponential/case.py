@@ -24,9 +24,7 @@ def run(data=None, small=False):
     figures, bands = {kind: {} for kind in studies}, {}
     for count in (SHOWN, 200) if small else (SHOWN, 100, 200, 1000):
         for kind, each in studies.items():
-            result = calibrant.calibrate(
-                each.changed(data={"table": measure(count), "inputs": ["x"]})
-            )
+            result = calibrant.calibrate(each.updated(data={"table": measure(count)}))
             band = bands[kind, count] = result.predict({"x": GRID}, noise=False)
             inside = (band.q025 <= truth(GRID)) & (truth(GRID) <= band.q975)
             figures[kind][count] = {

@@ -18,8 +18,7 @@ import calibrant
 DATA = "ignition_heptane"
 HERE = Path(__file__).parent
 DELAY = "ignition_delay_us"
-INPUTS = ["temperature_K", "pressure_bar", "fuel_mole_fraction", "o2_mole_fraction"]
-COOLEST = 1100  # K; below this, cool-flame chemistry sets in, and the correlation has none
+COOLEST = 1100  # K, as in study.toml
 COLOURS = {"hierarchical": "lightsteelblue", "none": "orange"}
 
 
@@ -27,12 +26,11 @@ def run(data=None, small=False):
     shots = pd.read_csv(Path(data or HERE) / "ignition_delays.csv")
     shots["shot"] = (shots.index + 1).astype(str)
     shots = shots[shots.temperature_K >= COOLEST]
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"table": shots, "inputs": INPUTS, "test": "shot"},
-        sampler={"ess": 200 if small else 1000},
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": shots, "test": "shot"}, sampler={"ess": 200 if small else 1000}
     )
     names, count = sorted(set(shots.study)), 2 if small else 4
-    folds = [shots.shot[shots.study.isin(names[n::count])].tolist() for n in range(count)]
+    folds = [{"study": names[n::count]} for n in range(count)]
     figures, summaries = {"shots": len(shots), "facilities": len(names)}, {}
     for kind, treated in {"none": study.changed(model_error="none"), "hierarchical": study}.items():
         whole = calibrant.calibrate(treated).summary

@@ -18,21 +18,14 @@ import calibrant
 DATA = "flux_us_umb"
 HERE = Path(__file__).parent
 HEAT, GPP, TOWER_GPP = "latent_heat_W_m2", "gpp_gC_m2_day", "tower_gpp_gC_m2_day"
-WEATHER = [
-    "air_temperature_degC",
-    "shortwave_in_W_m2",
-    "vapour_pressure_deficit_hPa",
-    "precipitation_mm_day",
-]
 PARTS = ["posterior", "model_error", "emulator", "noise"]
 
 
 def run(data=None, small=False):
     months = real_towers(Path(data)) if data else pd.read_csv(HERE / "towers.csv")
     first, second = months.site.unique()
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"table": months, "test": "site", "along": "time", "forcing": WEATHER},
-        validation={"holdout": [second]},
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": months}, validation={"holdout": [second]}
     )
     if small:
         rough = {"kind": "pc", "order": 3, "runs": 60, "design": "lhs"}

@@ -20,13 +20,12 @@ DELAY, INPUTS = "ignition_delay_ms", ["temperature_K", "equivalence_ratio"]
 
 def run(data=None, small=False):
     delays = pd.read_csv(Path(data or HERE) / "ignition_delays.csv")
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={"table": delays, "inputs": INPUTS}, sampler={"ess": 200 if small else 1000}
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": delays}, sampler={"ess": 200 if small else 1000}
     )
     figures, fits = {}, {}
     for likelihood in ["abc"] if small else ["abc", "marginal"]:
-        embedding = {"kind": "embedded", "likelihood": likelihood}
-        result = calibrant.calibrate(study.changed(model_error=embedding))
+        result = calibrant.calibrate(study.updated(model_error={"likelihood": likelihood}))
         fit = fits[likelihood] = at_map(result, delays)
         summary = result.summary
         figures[likelihood] = {

@@ -24,8 +24,7 @@ def run(data=None, small=False):
     nearest = np.polynomial.Polynomial.fit(GRID, curve, 2)(GRID)
     figures, bands = {"least_error": float(np.std(curve - nearest)), "counts": {}}, {}
     for count in (50, 300) if small else (50, 100, 300, 1000):
-        grown = study.changed(data={"table": measure(count), "inputs": ["x"]})
-        result = calibrant.calibrate(grown)
+        result = calibrant.calibrate(study.updated(data={"table": measure(count)}))
         band = bands[count] = result.predict({"x": GRID}, noise=False)
         figures["counts"][count] = {
             **{part: float(np.sqrt(np.mean(band[part] ** 2))) for part in PARTS},

@@ -20,14 +20,8 @@ PRESSURE = "pressure_kPa"
 
 def run(data=None, small=False):
     taps = pd.read_csv(Path(data or HERE) / "wall_pressure.csv")
-    study = calibrant.Study.from_file(HERE / "study.toml").changed(
-        data={
-            "table": taps,
-            "inputs": ["mach", "equivalence_ratio"],
-            "test": "test",
-            "along": "x_m",
-        },
-        sampler={"ess": 200 if small else 1000},
+    study = calibrant.Study.from_file(HERE / "study.toml").updated(
+        data={"table": taps}, sampler={"ess": 200 if small else 1000}
     )
     studies = {
         "none": study.changed(model_error="none"),
