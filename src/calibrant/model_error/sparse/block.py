@@ -215,8 +215,9 @@ class SparseBlock:
     def _whole_signal(self, values: Floats, theta: Floats) -> Floats:
         """With the emulator's, for a batch of one."""
         mixing, inner = self.patched.mixing, self.coefficients(values, theta)[None]
-        signal: Floats = self._unstretched(inner, self.stretch(values), slice(None))[0]
-        return mixing @ signal @ mixing.T
+        inner = self._unstretched(inner, self.stretch(values), slice(None))
+        signal: Floats = mixing @ inner[0] @ mixing.T
+        return signal
 
     def coefficients_given_data(self, typical: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """The gain from the summaries to the coefficients' mean, and the covariance left."""

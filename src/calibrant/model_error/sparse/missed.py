@@ -98,8 +98,9 @@ def _exact_and_approximate(
     left = (exact(0) - basis @ inner[0] @ basis.T) * (patch[:, None] == patch)
 
     def approximate(index: int) -> Floats:
-        stretched: Floats = left * np.outer(stretch[index], stretch[index])
-        return stretched + basis @ inner[index] @ basis.T
+        stretched = left * np.outer(stretch[index], stretch[index])
+        matrix: Floats = stretched + basis @ inner[index] @ basis.T
+        return matrix
 
     return exact, approximate
 
