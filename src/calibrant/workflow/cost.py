@@ -8,6 +8,7 @@ from calibrant.execution.wave import describe, duration
 from calibrant.progress import SILENT, Progress
 from calibrant.runs import Failure, Run
 from calibrant.study import Study
+from calibrant.workflow import logs
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening import screening_runs
 from calibrant.workflow.setup import opened
@@ -84,6 +85,9 @@ def _try_nominal(supply: Supply) -> None:
         outcome = supply.timed([run])[0]
     if isinstance(outcome, Failure):
         raise SimulatorError(f"The run at the nominal values failed.\n{describe(run, outcome)}")
+    if supply.emulated and isinstance(usable := supply.usable(run, outcome), Failure):
+        problem = f"The run at the nominal values is of no use.\n{describe(run, usable)}"
+        raise SimulatorError(problem, logs.REMEDY)
     values = (f"{name} = {each.flat[-1]:.6g}" for name, each in outcome.values.items())
     where = "" if run.test.along is None else ", at its end"
     supply.say(f"Test {run.test.label} at the nominal values{where}: {', '.join(values)}.")

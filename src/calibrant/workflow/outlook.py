@@ -128,7 +128,9 @@ def _poor(supply: Supply) -> str:
     fits = {name: each["q2"] for name, each in supply.emulator.checks.items()}
     if not (poor := [name for name, q2 in fits.items() if q2 is not None and q2 < POOR_Q2]):
         return ""
+    logged = {output.name for output in supply.source.dataset.outputs if output.log}
+    transform = "" if logged.issuperset(poor) else ' or use transform = "log"'
     return (
         f" It hardly follows {', '.join(poor)} at all, so do not rely on these figures. If that "
-        'spans orders of magnitude over the priors, narrow them or use transform = "log".'
+        f"spans orders of magnitude over the priors, narrow them{transform}."
     )

@@ -13,6 +13,7 @@ from calibrant.emulators import Emulator, train
 from calibrant.errors import InputError, SimulatorError, located
 from calibrant.execution.keys import case_of
 from calibrant.execution.predictor import RunPredictor
+from calibrant.execution.wave import STREAK, describe
 from calibrant.predictor import Predictor
 from calibrant.progress import Progress
 from calibrant.results.fit import Emulation
@@ -22,6 +23,7 @@ from calibrant.simulators.function import FunctionSimulator
 from calibrant.simulators.rehearsed import Rehearsed
 from calibrant.study import Source, Study
 from calibrant.study.source import key
+from calibrant.workflow import logs
 from calibrant.workflow.journal import Journal
 from calibrant.workflow.probe import Probe
 from calibrant.workflow.running import runner_for
@@ -78,16 +80,20 @@ class Supply:
 
     def make(self, runs: Sequence[Run]) -> None:
         """Adds these runs to the emulator's."""
-        self.take(list(zip(runs, self.timed(runs), strict=True)))
+        outcomes = self.timed(runs)
+        self.take(list(zip(runs, outcomes, strict=True)))
+        # The runner stops if its first runs all fail, but cannot see that they have no log.
+        count, ran = len(self.rejected), {type(each) for each in outcomes} == {Success}
+        if ran and count >= STREAK and not self.runs:
+            problem = f"None of the first {count} runs is of use.\n{describe(*self.rejected[-1])}"
+            raise SimulatorError(problem, logs.REMEDY)
 
     def take(self, outcomes: Sequence[tuple[Run, Outcome]]) -> None:
         for run, outcome in outcomes:
-            if isinstance(outcome, Failure):
-                self.rejected.append((run, outcome))
-            elif failure := self._why_unusable(outcome):
-                self.rejected.append((run, failure))
+            if isinstance(usable := self.usable(run, outcome), Failure):
+                self.rejected.append((run, usable))
             else:
-                self.runs.append((run, outcome))
+                self.runs.append((run, usable))
                 self._emulator = None
 
     def timed(self, runs: Sequence[Run]) -> list[Outcome]:
@@ -103,7 +109,7 @@ class Supply:
     def stored(self) -> list[Run]:
         """Every stored success at its tests."""
         previous = self.runner.previous(self.source.dataset.conditions.tests) if self.runner else []
-        return [run for run, outcome in previous if not self._why_unusable(outcome)]
+        return [run for run, outcome in previous if isinstance(self.usable(run, outcome), Success)]
 
     def say(self, message: str) -> None:
         self.progress.say(f"{self.source.name}: {message}" if self.source.name else message)
@@ -187,8 +193,8 @@ class Supply:
             return self._stored_failures
         failures = []
         for run in self._calls.examples:
-            outcome = self.direct.simulator.run(run)
-            failure = outcome if isinstance(outcome, Failure) else self._why_unusable(outcome)
+            outcome = self.usable(run, self.direct.simulator.run(run))
+            failure = outcome if isinstance(outcome, Failure) else None
             failures.append((run, failure or Failure("It gave no finite output.")))
         return failures
 
@@ -211,8 +217,5 @@ class Supply:
                 " ".join(finding.message for finding in found) or "Add runs.",
             )
 
-    def _why_unusable(self, success: Success) -> Failure | None:
-        for output in self.source.dataset.outputs:
-            if output.log and success.values[output.name].min() <= 0:
-                return Failure(f"The output {output.name!r} is not positive, so it has no log.")
-        return None
+    def usable(self, run: Run, outcome: Outcome) -> Outcome:
+        return logs.with_logs(run, outcome, self.source.dataset.outputs)
