@@ -4,7 +4,7 @@ from model_error.embedding_cases import X, Y, exponential, study, treatment
 from scipy import stats
 
 from calibrant.analysis.forecast import Forecast
-from calibrant.model_error.treatment import from_normal
+from calibrant.model_error.unknown import from_normal
 
 VALUES = np.array([[1.5, 0.8, 0.2, -0.1, 0.15], [1.4, 0.9, 0.1, 0.05, 0.3]])
 

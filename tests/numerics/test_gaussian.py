@@ -31,7 +31,7 @@ def test_a_matrix_with_no_root_rejects_only_its_own_point():
 def test_leaving_out_equals_conditioning(group):
     rng, group = np.random.default_rng(1), np.array(group)
     covariance, residuals = covariances(rng, 1, 6)[0], rng.normal(size=6)
-    left = leave_groups_out(residuals[None], covariance[None].copy(), group, group.max() + 1)
+    left = leave_groups_out(residuals[None], covariance[None], group, group.max() + 1)
     for label in set(group):
         own, rest = group == label, group != label
         gain = covariance[own][:, rest] @ np.linalg.inv(covariance[rest][:, rest])

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
-from calibrant.samplers.diagnostics import bulk_ess, rhat, rhat_and_ess
+from calibrant.samplers.diagnostics import bulk_ess, rhat_and_ess
+
+
+def rhat(chains):
+    return rhat_and_ess(chains)[0]
 
 
 def autoregressive(rng, shape, correlation):
@@ -31,7 +35,7 @@ def test_agrees_with_arviz(count, draws):
     axes = {"chain_axis": 0, "draw_axis": 1}
     np.testing.assert_allclose(rhat(chains), array_stats.rhat(chains, **axes), rtol=1e-10)
     np.testing.assert_allclose(bulk_ess(chains), array_stats.ess(chains, **axes), rtol=1e-9)
-    np.testing.assert_array_equal(rhat_and_ess(chains), (rhat(chains), bulk_ess(chains)))
+    np.testing.assert_array_equal(rhat_and_ess(chains)[1], bulk_ess(chains))
 
 
 def test_ess_of_an_autoregression_is_its_closed_form():

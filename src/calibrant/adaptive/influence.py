@@ -118,7 +118,7 @@ def _solve(treatment: Treatment, values: Floats, slopes: Floats) -> tuple[Floats
                 pulls.append(residuals / spread)
                 white = own.T / np.sqrt(spread)[..., None]
             else:
-                whitener = inverse_roots(np.array(spread))
+                whitener = inverse_roots(spread)
                 pulls.append(np.vecmat(np.matvec(whitener, residuals), whitener))
                 white = whitener @ own.T
         white = np.where(np.isfinite(white), white, 0)

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from calibrant.model_error.block import Block
 from calibrant.model_error.discrepancy import Discrepancy
-from calibrant.model_error.problem import Block, Unknown
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Indices, end_to_end
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 

@@ -11,7 +11,7 @@ import numpy as np
 from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column
 from calibrant.data.features import Features
-from calibrant.model_error.problem import Unknown
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
 from calibrant.numerics.gaussian import Misfit, add_spreads, cholesky, correlated, gaussian
 from calibrant.numerics.kernels import correlation_matrix, matern

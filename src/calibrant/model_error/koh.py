@@ -14,6 +14,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from calibrant.data.campaign import Campaign
+from calibrant.model_error.block import Block
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import (
     Discrepancy,
@@ -22,9 +23,10 @@ from calibrant.model_error.discrepancy import (
     prepared_misfit,
 )
 from calibrant.model_error.first_fit import least_squares
-from calibrant.model_error.problem import Block, Problem, Unknown
+from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse import Sparse, needs_approximation, references
-from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
+from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, chunks
 from calibrant.numerics.gaussian import add_spreads, inverse_roots
 from calibrant.numerics.machine import in_threads
@@ -84,9 +86,7 @@ class KennedyOHagan(Treatment):
         for error, prediction in zip(self.errors, predictions, strict=True):
             own = self.columns(values, error.unknowns)
             covariance = in_threads(error.covariance, own, numbers=len(error.block) ** 2)
-            if prediction.spread is not None:
-                covariance = add_spreads(covariance, prediction.spread)
-            moments.append((prediction.mean, covariance))
+            moments.append((prediction.mean, add_spreads(covariance, prediction.spread)))
         return moments
 
     def predict(self, values: Floats, query: Problem) -> Predictive:

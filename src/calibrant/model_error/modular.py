@@ -14,80 +14,22 @@ from calibrant.data.features import Features
 from calibrant.errors import InputError, SimulatorError
 from calibrant.finding import Finding
 from calibrant.model_error.anchoring import anchored
-from calibrant.model_error.discrepancy import (
-    Discrepancy,
-    Places,
-    prepare_covariance,
-    prepared_misfit,
-)
-from calibrant.model_error.problem import Block, Problem, Unknown
-from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment, from_normal
+from calibrant.model_error.bias import Bias, biases_of
+from calibrant.model_error.block import Block
+from calibrant.model_error.discrepancy import prepare_covariance, prepared_misfit
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, Indices
-from calibrant.numerics.gaussian import (
-    Conditional,
-    Misfit,
-    add_diagonal,
-    add_spreads,
-    block_diagonal,
-    gaussian,
-    inverse_roots,
-    leave_groups_out,
-)
-from calibrant.numerics.optimise import climb
-from calibrant.parameters import Exponential, Parameters
+from calibrant.numerics.gaussian import Conditional, add_spreads, block_diagonal, leave_groups_out
+from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction
 from calibrant.settings import Share
 from calibrant.target import Target, Term
 
 MOST_CELLS = 5000  # of one output: each step factorises a matrix of this side
 SELF_TEST_SHIFT = 0.25  # of each prior's spread
-
-
-@dataclass(frozen=True)
-class Bias:
-    """One output's discrepancy, conditioned on its residuals in the discrepancy tests."""
-
-    kernel: Discrepancy
-    residuals: Floats
-    noise: Floats  # a variance; NaN where it is inferred
-    linked: Floats | float  # the noise's covariance, without its diagonal
-    setting: Floats  # of `unknowns`
-
-    @property
-    def unknowns(self) -> tuple[Unknown, ...]:
-        inferred = Unknown(
-            f"{self.kernel.name}.noise", Exponential(self.kernel.scales[self.kernel.name])
-        )
-        return (
-            *self.kernel.unknowns,
-            *[inferred] * (len(self.setting) - len(self.kernel.unknowns)),
-        )
-
-    def covariance(self, settings: Floats) -> Floats:
-        noise = np.where(np.isnan(self.noise), settings[:, -1:] ** 2, self.noise)
-        total: Floats = add_diagonal(self.kernel.covariance(settings), noise)
-        total += self.linked
-        return total
-
-    def most_likely(self, rng: Generator) -> Floats:
-        def misfit(z: Floats) -> Misfit:
-            white, offset = gaussian(
-                self.residuals[None], self.covariance(from_normal(self.unknowns, z))
-            )
-            # So weak a pull only stops a length that the data ignore from running off.
-            return Misfit(np.hstack([white, 0.1 * z]), offset)
-
-        starts = rng.standard_normal((4, len(self.unknowns))) * [[0], [1], [1], [1]]
-        with np.errstate(all="ignore"):
-            peaks = climb(misfit, starts, steps=60)
-        setting: Floats = from_normal(self.unknowns, peaks.points)[np.argmax(peaks.heights)]
-        return setting
-
-    def at(self, places: Places) -> tuple[Floats, Floats]:
-        """Its mean there, and the factor of the covariance that the residuals explain."""
-        whitener = inverse_roots(self.covariance(self.setting[None]))[0]
-        reach = whitener @ self.kernel.cross(self.setting, places)
-        return whitener @ self.residuals @ reach, reach
+MOVED = "moved."  # begins the keys of the state that the self-test uses
 
 
 @dataclass(frozen=True)
@@ -109,7 +51,7 @@ class Modular(Treatment):
 
     @cached_property
     def biases(self) -> dict[str, Bias]:
-        return _biases(self.problem.data, self.state)
+        return biases_of(self.problem.data, self.state)
 
     @property
     def estimates(self) -> Mapping[str, float]:
@@ -120,7 +62,7 @@ class Modular(Treatment):
         }
 
     def findings(self, values: Floats, rng: Generator) -> list[Finding]:
-        moved = {key[6:]: value for key, value in self.state.items() if key.startswith("moved.")}
+        moved = {k.removeprefix(MOVED): x for k, x in self.state.items() if k.startswith(MOVED)}
         shift = moved["nominal"] - self.state["nominal"]
         return [anchored(values, replace(self, state={**self.state, **moved}), shift, rng)]
 
@@ -128,7 +70,7 @@ class Modular(Treatment):
         fitted = self.fitted
 
         def term(block: Block, correction: tuple[Floats, Floats]) -> Term:
-            prepared = prepare_covariance(correction[1].copy(), fitted.certain(block))
+            prepared = prepare_covariance(correction[1], fitted.certain(block))
             return Term(
                 0, lambda _: prepared, partial(prepared_misfit, block.values - correction[0])
             )
@@ -240,7 +182,7 @@ class ModularMethod(Method):
     def fit(self, problem: Problem, real: Problem, plan: Plan, rng: Generator) -> State:
         others = real.only(np.setdiff1d(np.arange(len(real.data.labels)), plan.calibration))
         state = {"calibration": plan.calibration.astype(float)}
-        for prefix, nominal in zip(("", "moved."), plan.runs_elsewhere, strict=True):
+        for prefix, nominal in zip(("", MOVED), plan.runs_elsewhere, strict=True):
             mean, variance = others.marginals(nominal[None])
             if not np.isfinite(mean).all():
                 label = others.data.labels[others.data.cell_tests[np.argmax(~np.isfinite(mean))]]
@@ -251,38 +193,13 @@ class ModularMethod(Method):
                 )
             own = {"nominal": nominal, "residuals": others.data.values - mean[0]}
             own["residual_variance"] = variance[0]
-            for name, bias in _biases(problem.data, state | own).items():
+            for name, bias in biases_of(problem.data, state | own).items():
                 own[f"setting.{name}"] = bias.most_likely(rng)
             state |= {prefix + key: value for key, value in own.items()}
         return state
 
     def treatment(self, problem: Problem, state: State) -> Modular:
         return Modular(problem, state)
-
-
-def _linked_noise(data: Campaign, name: str) -> Floats | float:
-    """The covariance of one series' noise, without its diagonal."""
-    dataset = data.dataset_of(name)
-    block = Block(dataset, dataset.series, slice(None))
-    if not block.links:
-        return 0.0
-    cells = np.r_[data.cells[name]] - data.cells[dataset.series[0].name].start
-    linked: Floats = block.linked_noise(cells)
-    return linked
-
-
-def _biases(data: Campaign, state: State) -> dict[str, Bias]:
-    others = data.only(np.setdiff1d(np.arange(len(data.labels)), state["calibration"]))
-    biases = {}
-    for name, series in others.series.items():
-        residuals = state["residuals"][others.cells[name]]
-        scale = max(np.sqrt(np.mean(residuals**2)), 1e-6 * series.scale)
-        kernel = Discrepancy.on(others, {name: scale}, {})
-        noise = series.noise**2 + state["residual_variance"][others.cells[name]]
-        unset = np.ones(len(kernel.unknowns) + series.infers_noise)
-        setting = state.get(f"setting.{name}", unset)
-        biases[name] = Bias(kernel, residuals, noise, _linked_noise(others, name), setting)
-    return biases
 
 
 def _moved_nominal(parameters: Parameters) -> Floats:

@@ -10,9 +10,10 @@ from numpy.random import Generator
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.cell_errors import CellErrors, Segments
 from calibrant.model_error.first_fit import least_squares
-from calibrant.model_error.problem import Problem, Unknown
+from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse import Sparse, needs_approximation, references
 from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, in_chunks
 from calibrant.numerics.gaussian import (
     Conditional,
@@ -31,9 +32,9 @@ class NoiseOnly(Treatment):
     def errors(self) -> tuple[BlockError, ...]:
         return tuple(BlockError(block, ()) for block in self.problem.blocks)
 
-    @cached_property
+    @property
     def extras(self) -> tuple[Unknown, ...]:
-        return tuple(each for block in self.problem.blocks for each in block.noise_unknowns)
+        return self.problem.noise_unknowns
 
     def moments(self, values: Array) -> list[tuple[Array, Array]]:
         moments = []
@@ -89,9 +90,8 @@ class NoiseAndInputError(NoiseOnly):
         def evaluate(part: Floats) -> Floats:
             residuals, errors = self._errors(part)
             variance, cells = 1 / errors.precision_diagonal, np.arange(residuals.shape[1])
-            return leave_groups_out(
-                errors.solve(residuals) * variance, variance, cells, len(cells)
-            )[2]
+            given_rest = errors.solve(residuals) * variance
+            return leave_groups_out(given_rest, variance, cells, len(cells)).log_density
 
         return in_chunks(evaluate, values, self._limit) + self.problem.data.log_jacobian
 

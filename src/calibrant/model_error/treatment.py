@@ -12,7 +12,8 @@ from numpy.random import Generator
 from calibrant.data.campaign import Campaign
 from calibrant.errors import InputError
 from calibrant.finding import Finding
-from calibrant.model_error.problem import Problem, Unknown
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
 from calibrant.numerics.gaussian import Conditional, leave_groups_out
 from calibrant.parameters import Parameters
@@ -159,11 +160,6 @@ class Treatment(ABC):
             return Conditional(np.hstack(errors), np.hstack(variances), log_density)
 
         return in_chunks(evaluate, values, self.target().batch_limit)
-
-
-def from_normal(unknowns: Sequence[Unknown], z: Array) -> Array:
-    columns = [each.prior.from_normal(z[:, j]) for j, each in enumerate(unknowns)]
-    return namespace(z).stack(columns, axis=1) if columns else z
 
 
 @dataclass(frozen=True)

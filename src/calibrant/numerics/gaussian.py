@@ -59,9 +59,9 @@ def gaussian(residuals: Array, spread: Array) -> Misfit:
 
 
 def add_spreads(first: Array, second: Array | None) -> Array:
-    """The sum of variances or covariances, as a new array; a covariance if either is one."""
+    """The sum of variances or covariances; a covariance if either is one."""
     if second is None:
-        return first + 0.0
+        return first
     if first.ndim == second.ndim:
         return first + second
     return add_diagonal(first, second) if first.ndim == 3 else add_diagonal(second, first)
@@ -121,7 +121,7 @@ def whiten(root: Array, vectors: Array) -> Array:
 
 
 def inverse_roots(covariance: Floats) -> Floats:
-    """Lower triangular W with `W.T @ W` the precision."""
+    """Lower triangular W with `W.T @ W` the precision, NaN where there is none."""
     return _invert(cholesky(covariance))
 
 

@@ -13,18 +13,16 @@ from calibrant.numerics.arrays import Floats
 _LEAST_DRAWS = 4
 
 
-def rhat(chains: Floats) -> Floats:
-    """Split R-hat: the larger of that of the draws and that of their distance from the median."""
-    return _Ranking(chains).rhat()
-
-
 def bulk_ess(chains: Floats) -> Floats:
     """The effective sample size of the centre of the distribution."""
     return _Ranking(chains).ess()
 
 
 def rhat_and_ess(chains: Floats) -> tuple[Floats, Floats]:
-    """`rhat` and `bulk_ess`, ranking the draws only once."""
+    """Split R-hat and `bulk_ess`, from one ranking.
+
+    R-hat is the larger of that of the draws and that of their distance from the median.
+    """
     ranking = _Ranking(chains)
     return ranking.rhat(), ranking.ess()
 

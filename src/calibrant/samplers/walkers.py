@@ -77,10 +77,8 @@ class Walkers:
         prepared = term.prepare(offer.points[:, mover.block])
         value = term.misfit(self._responses[index], prepared).log_density
         accepted = mover.decide(offer, value - self._terms[index], rng)
-        self.points[accepted], self._terms[index, accepted] = (
-            offer.points[accepted],
-            value[accepted],
-        )
+        self.points[accepted] = offer.points[accepted]
+        self._terms[index, accepted] = value[accepted]
         self._prepared[index] = _keep(self._prepared[index], prepared, accepted)
 
 

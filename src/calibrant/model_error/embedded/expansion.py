@@ -11,7 +11,7 @@ from numpy.random import Generator
 from calibrant.data.campaign import Campaign
 from calibrant.data.features import Features
 from calibrant.model_error.embedded.settings import EmbeddedSettings
-from calibrant.model_error.problem import Unknown
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, Indices, Mask, namespace
 from calibrant.numerics.polynomials import basis, total_order
 from calibrant.numerics.quadrature import from_shares

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.data.campaign import Campaign
 from calibrant.finding import Finding
 from calibrant.model_error.embedded.prediction import NOTABLE_CUT
 from calibrant.model_error.embedded.propagation import Propagator
@@ -89,9 +88,8 @@ def _cut(push: Propagator, values: Floats) -> Floats:
 
 def _shares(push: Propagator, values: Floats) -> dict[str, Floats]:
     """For every output, over the tests: the variance from each δ alone, as a share of their sum."""
-    datasets = push.problem.data.datasets
-    data = Campaign(tuple(each.unmeasured(each.conditions) for each in datasets))
-    every = Propagator(push.expansion, replace(push.problem, data=data), push.rule)
+    every = Propagator(push.expansion, push.problem.at_every_cell(), push.rule)
+    cells = every.problem.data.cells
 
     def alone(part: Floats) -> Floats:
         offsets, masks = every.offsets(part), np.eye(len(push.expansion.names))
@@ -99,5 +97,5 @@ def _shares(push: Propagator, values: Floats) -> dict[str, Floats]:
 
     with np.errstate(all="ignore"):
         variance = in_chunks(alone, thinned(values, SHARE_DRAWS), every.batch_limit)
-        totals = {k: np.nansum(variance[..., own], axis=(0, 2)) for k, own in data.cells.items()}
+        totals = {k: np.nansum(variance[..., own], axis=(0, 2)) for k, own in cells.items()}
         return {name: total / total.sum() for name, total in totals.items()}

@@ -24,8 +24,9 @@ from calibrant.model_error.embedded.likelihoods import (
 from calibrant.model_error.embedded.prediction import PushForward
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.embedded.settings import EmbeddedSettings
-from calibrant.model_error.problem import Problem, Unknown
-from calibrant.model_error.treatment import Predictive, Treatment, from_normal
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace, special, thinned
 from calibrant.numerics.gaussian import Conditional, Misfit, add_spreads
 from calibrant.numerics.quadrature import even_rule, from_shares
@@ -79,12 +80,8 @@ class Embedded(Treatment):
         return Joint(self.push) if self.settings.likelihood == "joint" else Marginal(self.push)
 
     @cached_property
-    def _noise_unknowns(self) -> tuple[Unknown, ...]:
-        return tuple(each for block in self.problem.blocks for each in block.noise_unknowns)
-
-    @cached_property
     def extras(self) -> tuple[Unknown, ...]:
-        return (*self.expansion.unknowns, *self._noise_unknowns)
+        return (*self.expansion.unknowns, *self.problem.noise_unknowns)
 
     @property
     def has_evidence(self) -> bool:  # type: ignore[override]
@@ -97,7 +94,7 @@ class Embedded(Treatment):
         # A small δ.
         own = np.where(self.expansion.ranges[0] < 0, 0.0, -2.0)
         centre = np.clip(self.problem.parameters.nominal_coordinates, -1.5, 1.5)
-        return np.concatenate([centre, own, np.zeros(len(self._noise_unknowns))])
+        return np.concatenate([centre, own, np.zeros(len(self.problem.noise_unknowns))])
 
     def values(self, z: Array) -> Array:
         return in_chunks(lambda part: self._confined(part)[0], z, self.push.batch_limit)
@@ -113,7 +110,7 @@ class Embedded(Treatment):
         (low, high), first = self.expansion.ranges, len(self.problem.parameters)
         theta = self.problem.parameters.from_normal(z[:, :first])
         own = low + (high - low) * special(z).ndtr(z[:, first : first + len(low)])
-        noise = from_normal(self._noise_unknowns, z[:, first + len(low) :])
+        noise = from_normal(self.problem.noise_unknowns, z[:, first + len(low) :])
         return confine(self.push, namespace(z).concatenate([theta, own, noise], axis=1))
 
     def target(self) -> Target:

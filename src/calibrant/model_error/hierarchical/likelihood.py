@@ -10,8 +10,9 @@ from numpy.random import Generator
 from calibrant.model_error.hierarchical.groups import Groups
 from calibrant.model_error.hierarchical.integral import Anchor, Integrand, Linear, Rule
 from calibrant.model_error.hierarchical.population import Varying
-from calibrant.model_error.problem import WORKING_NUMBERS, Problem, Unknown
-from calibrant.model_error.treatment import State, from_normal
+from calibrant.model_error.problem import WORKING_NUMBERS, Problem
+from calibrant.model_error.treatment import State
+from calibrant.model_error.unknown import from_normal
 from calibrant.numerics.arrays import Floats, in_chunks
 from calibrant.numerics.gaussian import Misfit
 from calibrant.target import Target
@@ -27,12 +28,9 @@ class Likelihood:
     state: State  # the anchor, the rules, and the correction of the one in use
 
     @cached_property
-    def noise_unknowns(self) -> tuple[Unknown, ...]:
-        return tuple(each for block in self.problem.blocks for each in block.noise_unknowns)
-
-    @cached_property
     def size(self) -> int:
-        return len(self.problem.parameters) + len(self.varying.unknowns) + len(self.noise_unknowns)
+        extras = len(self.varying.unknowns) + len(self.problem.noise_unknowns)
+        return len(self.problem.parameters) + extras
 
     @cached_property
     def batch_limit(self) -> int:
@@ -54,15 +52,15 @@ class Likelihood:
             self.problem.parameters.from_normal(theta),
             from_normal(self.varying.unknowns[: len(self.varying)], spreads),
             self.varying.correlations(pairs),
-            from_normal(self.noise_unknowns, noise),
+            from_normal(self.problem.noise_unknowns, noise),
         )
         return np.hstack(parts)
 
     def integrand(self, values: Floats) -> Integrand:
-        start, variances = self.size - len(self.noise_unknowns), []
+        start, variances = self.size - len(self.problem.noise_unknowns), []
         for block in self.problem.blocks:
             levels = values[:, start : (start := start + len(block.noise_unknowns))]
-            rows = len(values) if self.noise_unknowns else 1
+            rows = len(values) if self.problem.noise_unknowns else 1
             variances.append(np.broadcast_to(block.noise_variance(levels), (rows, len(block))))
         noise = np.hstack(variances)[None]
         return Integrand(self.problem, self.groups, self.varying.population(values), noise)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
 from calibrant.model_error.hierarchical import stacks
-from calibrant.model_error.problem import Unknown
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.parameters import Continuous, Exponential, Parameters
 

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.data.campaign import Campaign
 from calibrant.finding import Finding
 from calibrant.model_error.hierarchical import conditioning, review
 from calibrant.model_error.hierarchical.groups import Groups
 from calibrant.model_error.hierarchical.likelihood import Likelihood
 from calibrant.model_error.hierarchical.population import Varying
-from calibrant.model_error.problem import WORKING_NUMBERS, Problem, Unknown
+from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, in_chunks, thinned
 from calibrant.numerics.gaussian import Conditional
 from calibrant.numerics.quadrature import Rule, even_rule, gauss_rule
@@ -43,7 +43,7 @@ class Hierarchical(Treatment):
 
     @cached_property
     def extras(self) -> tuple[Unknown, ...]:
-        return (*self.varying.unknowns, *self.likelihood.noise_unknowns)
+        return (*self.varying.unknowns, *self.problem.noise_unknowns)
 
     @property
     def hint(self) -> Floats:
@@ -204,12 +204,9 @@ class Hierarchical(Treatment):
 
     def _shares(self, values: Floats) -> dict[str, dict[str, float]]:
         """Per output, over the tests: the variance from each spread alone, as a share."""
-        data = Campaign(
-            tuple(each.unmeasured(each.conditions) for each in self.problem.data.datasets)
-        )
-        query, size = replace(self.problem, data=data), len(self.varying)
+        query, size = self.problem.at_every_cell(), len(self.varying)
         alone = np.stack([self._new_group(values, query, j).model_error for j in range(size)])
-        totals = {name: np.nansum(alone[..., own], axis=(1, 2)) for name, own in data.cells.items()}
+        totals = {k: np.nansum(alone[..., own], axis=(1, 2)) for k, own in query.data.cells.items()}
         return {
             name: dict(zip(self.varying.names, total / (total.sum() or 1), strict=True))
             for name, total in totals.items()

@@ -7,13 +7,14 @@ from operator import itemgetter
 import numpy as np
 from numpy.random import Generator
 
+from calibrant.model_error.block import Block
 from calibrant.model_error.block_error import BlockError
-from calibrant.model_error.problem import Block, Problem
+from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse.block import SparseBlock
 from calibrant.model_error.sparse.likelihood import respond, term
 from calibrant.model_error.sparse.missed import Missed, samples_of
 from calibrant.model_error.sparse.reference import FirstFit, patches
-from calibrant.model_error.treatment import from_normal
+from calibrant.model_error.unknown import from_normal
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.numerics.gaussian import Misfit, combine, gaussian
 from calibrant.numerics.optimise import climb

@@ -7,7 +7,7 @@ import numpy as np
 from calibrant.model_error.discrepancy import prepare_covariance
 from calibrant.model_error.sparse.block import SparseBlock
 from calibrant.model_error.sparse.missed import Missed
-from calibrant.model_error.treatment import from_normal
+from calibrant.model_error.unknown import from_normal
 from calibrant.numerics.arrays import Floats
 from calibrant.numerics.gaussian import Misfit, add_diagonal, correlated, gaussian
 from calibrant.target import Term

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import blas
 
-from calibrant.model_error.problem import Block
+from calibrant.model_error.block import Block
 from calibrant.model_error.sparse.block import SparseBlock
 from calibrant.model_error.sparse.reference import unit_inputs
 from calibrant.numerics.arrays import Floats, Indices, spaced

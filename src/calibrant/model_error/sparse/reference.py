@@ -10,7 +10,8 @@ import numpy as np
 from calibrant.data.conditions import Conditions
 from calibrant.data.features import Features
 from calibrant.emulators.emulator import MOST_CORRELATED_ROWS
-from calibrant.model_error.problem import Block, Problem
+from calibrant.model_error.block import Block
+from calibrant.model_error.problem import Problem
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.numerics.patched import neighbourhoods
 
