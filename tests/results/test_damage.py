@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from studies import line_study, write_line_study
 from typer.testing import CliRunner
 
@@ -94,6 +95,51 @@ def test_another_layout_of_the_json_and_edited_tables_are_no_damage(results):
     (results / "validation.csv").unlink()
     assert load(results).summary == before.summary
     np.testing.assert_array_equal(load(results).draws["a"], before.draws["a"])
+
+
+def append_group(file):
+    xr.Dataset({"a": ("draw", [1.0, 2.0])}).to_netcdf(file, mode="a", group="prior")
+
+
+def rewrite(file, change):
+    """As ArviZ does: its results are xarray's trees."""
+    with xr.open_datatree(file) as tree:
+        tree.load()
+    change(tree)
+    tree.to_netcdf(file, encoding={"/log_likelihood": {"y": {"zlib": True}}})
+
+
+def rewrite_with_additions(file):
+    def add(tree):
+        tree["posterior"]["ratio"] = tree["posterior"]["a"] / tree["posterior"]["b"]
+        tree["posterior_predictive"] = tree["log_likelihood"].to_dataset()
+        tree.attrs["note"] = "mine"
+
+    rewrite(file, add)
+
+
+@pytest.mark.parametrize("extend", [append_group, rewrite_with_additions])
+def test_additions_to_the_posterior_are_no_damage(results, extend):
+    before = load(results).fit
+    extend(results / "posterior.nc")
+    after = load(results).fit
+    for name in ("chains", "log_posterior", "log_likelihood"):
+        np.testing.assert_array_equal(getattr(after, name), getattr(before, name))
+
+
+def test_changed_draws_are_refused(results):
+    def shift(tree):
+        tree["posterior"]["a"].values[0, 0] += 1e-9
+
+    rewrite(results / "posterior.nc", shift)
+    assert_refused(results, "posterior.nc: .*changed since it was saved")
+
+
+def test_a_deliberate_edit_can_be_accepted_as_the_message_says(results):
+    edit(results / "summary.json", lambda summary: summary.update(note="mine"))
+    assert_refused(results, 'remove "checksums" from manifest.json')
+    edit(results / "manifest.json", lambda manifest: manifest.pop("checksums"))
+    assert load(results).summary["note"] == "mine"
 
 
 def test_newer_results_ask_for_an_upgrade(results):

@@ -70,6 +70,23 @@ def test_a_notebooks_function_must_be_passed_again():
     pd.testing.assert_frame_equal(load("results", simulator=line).predict(AT), before.predict(AT))
 
 
+def test_a_function_for_no_data_set_is_refused_at_once():
+    def source():
+        data = {"table": {"x": [0, 1, 2], "y": [1.0, 2.1, 2.9]}, "inputs": ["x"]}
+        return {"data": data, "outputs": {"y": {"noise": 0.1}}, "simulator": lambda x, a: a + x}
+
+    tables = {"parameters": {"a": {"normal": [0, 2]}}, "model_error": {"kind": "none"}}
+    calibrate(Study(datasets={"tube": source()}, **tables)).save("one", report=False)
+    predicted = load("one", simulator=lambda x, a: a + x).predict({"x": [1]})
+    assert predicted["mean"][0] == pytest.approx(2, abs=0.02)
+    with pytest.raises(InputError, match=r"no data set 'tubes'. Did you mean 'tube'"):
+        load("one", simulator={"tubes": line})
+    both = Study(datasets={"tube": source(), "loop": source()}, **tables)
+    calibrate(both).save("two", report=False)
+    with pytest.raises(InputError, match=r"several data sets.*'tube': function"):
+        load("two", simulator=line)
+
+
 def test_arviz_reads_the_posterior_and_agrees(result, tmp_path):
     result.save(tmp_path)
     with xarray.open_datatree(tmp_path / "posterior.nc") as tree:

@@ -202,6 +202,8 @@ def test_saving_replaces_only_our_own_files(two_lines, tmp_path):
     out, straight = tmp_path / "out", two_lines.results["straight"]
     two_lines.save(out)
     (out / "bent/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"no candidate 'bend'. Did you mean 'bent'"):
+        load_comparison(out, simulators={"bend": bent})
     again = load_comparison(out, simulators={"bent": bent})
     assert again.summary == two_lines.summary
     pd.testing.assert_frame_equal(again.predict({"x": [1]}), two_lines.predict({"x": [1]}))

@@ -7,20 +7,30 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from calibrant.errors import InputError
+from calibrant.numerics.arrays import Floats
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-LOADED = (MANIFEST, "summary.json", "posterior.nc", "fit.npz")
+_CHECKED = (MANIFEST, "summary.json", "fit.npz")
 _RESTORE = "Restore the folder from a copy, or calibrate again into a new one."
 
 
-def with_checksums(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """`folder` holds the other files already."""
-    return manifest | {"checksums": {name: _checksum(folder, name, manifest) for name in LOADED}}
+def write_json(file: Path, content: Any) -> None:
+    file.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
-def read_manifest(folder: Path, needed: Iterable[str] = LOADED) -> dict[str, Any]:
+def with_checksums(
+    manifest: dict[str, Any], folder: Path, draws: Iterable[Floats]
+) -> dict[str, Any]:
+    """`folder` holds the other files already, and `draws` are what is read of its posterior."""
+    checksums = {name: _checksum(folder, name, manifest) for name in _CHECKED}
+    return manifest | {"checksums": checksums | {"draws": _values_checksum(draws)}}
+
+
+def read_manifest(folder: Path, needed: Iterable[str] = _CHECKED) -> dict[str, Any]:
     """Of one study's results, in a format that we read, with the `needed` files unchanged."""
     if not (folder / MANIFEST).is_file():
         remedy = "Name the folder that `calibrant run` or `Result.save` wrote."
@@ -37,9 +47,18 @@ def read_manifest(folder: Path, needed: Iterable[str] = LOADED) -> dict[str, Any
     for name in needed:
         with damage_reported(folder / name):
             found = _checksum(folder, name, manifest)
-            if "checksums" in manifest and manifest["checksums"][name] != found:  # 0.1.0 had none
-                raise ValueError("the file has changed since it was saved")
+        _require_unchanged(manifest, name, found, folder / name)
     return manifest
+
+
+def check_draws(manifest: dict[str, Any], draws: Iterable[Floats], file: Path) -> None:
+    """By their values, since ArviZ and xarray rewrite the file to add a group or a variable."""
+    _require_unchanged(manifest, "draws", _values_checksum(draws), file)
+
+
+def bytes_checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return file_digest(stream, "sha256").hexdigest()
 
 
 @contextmanager
@@ -57,10 +76,27 @@ def damage_reported(place: Path) -> Iterator[None]:
         raise InputError(f"These results are damaged: {why}.", _RESTORE, place) from error
 
 
+def _require_unchanged(manifest: dict[str, Any], key: str, found: str, file: Path) -> None:
+    with damage_reported(file.with_name(MANIFEST)):
+        saved = manifest.get("checksums", {}).get(key, found)  # 0.1.0 saved none
+    if saved != found:
+        raise InputError(
+            "These results are damaged: what was in the file has changed since it was saved.",
+            f'{_RESTORE} If you changed it on purpose, remove "checksums" from {MANIFEST}.',
+            file,
+        )
+
+
+def _values_checksum(arrays: Iterable[Floats]) -> str:
+    digest = sha256()
+    for each in arrays:
+        digest.update(np.ascontiguousarray(each, "<f8").data)
+    return digest.hexdigest()
+
+
 def _checksum(folder: Path, name: str, manifest: dict[str, Any]) -> str:
     if not name.endswith(".json"):
-        with (folder / name).open("rb") as stream:
-            return file_digest(stream, "sha256").hexdigest()
+        return bytes_checksum(folder / name)
     # Of what it says, since editors and git change indents and line ends.
     if name == MANIFEST:
         content = [manifest["study"], manifest["simulators"]]

@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calibrant.analysis.validation import Scored
+from calibrant.errors import InputError, suggest
 from calibrant.formats.csv_writer import write_csv
 from calibrant.formats.manifest import (
     FORMAT,
     MANIFEST,
+    check_draws,
     damage_reported,
     read_manifest,
     with_checksums,
+    write_json,
 )
 from calibrant.numerics.arrays import Floats
 from calibrant.results.archive import pack_runs, read_archive, unpack_runs, write_archive
@@ -31,6 +34,8 @@ from calibrant.study.measurements import used_columns
 if TYPE_CHECKING:
     from calibrant.results.result import Result
 
+type Function = Callable[..., Any]
+type Simulators = Function | Mapping[str, Function] | None  # one, or one for each data set
 type Contents = tuple[Study, dict[str, Any], Fit, Mapping[str, Floats], Scored, Mapping[str, Any]]
 
 _ALWAYS = (MANIFEST, "summary.json", "samples.csv", "posterior.nc", "fit.npz")
@@ -84,26 +89,59 @@ def drafted(result: Result, folder: Path) -> Iterator[Path]:
         list(map(str, study.data.labels)), list(map(str, summary["tests"]["calibration"]))
     )
     with replacing(folder, names) as draft:
-        _write_json(draft / "summary.json", summary)
+        write_json(draft / "summary.json", summary)
         for name, columns in tables.items():
             with (draft / name).open("w", encoding="utf-8", newline="") as stream:
                 write_csv(stream, columns)
         write_archive(draft / "fit.npz", archive)
         write_posterior(draft / "posterior.nc", fit, study.data.only(np.flatnonzero(calibration)))
-        _write_json(draft / MANIFEST, with_checksums(manifest, draft))
+        sampled = fit.chains, fit.log_posterior, fit.log_likelihood
+        write_json(draft / MANIFEST, with_checksums(manifest, draft, sampled))
         yield draft
 
 
-def read_results(folder: Path, functions: Mapping[str, Callable[..., Any]]) -> Contents:
-    """`functions` take the place of the stored simulators, by source."""
+def read_results(folder: Path, simulators: Simulators) -> Contents:
+    """`simulators` take the place of the stored functions."""
     finish_replacing(folder)
     manifest = read_manifest(folder)
     with damage_reported(folder):
-        return _read(folder, manifest, functions)
+        archive = read_archive(folder / "fit.npz")
+        sources, names = list(archive["data"]), tuple(archive["unknowns"])
+    functions = _by_source(simulators, sources)
+    with damage_reported(folder / "posterior.nc"):
+        sampled = read_posterior(folder / "posterior.nc", names)
+    check_draws(manifest, sampled, folder / "posterior.nc")
+    with damage_reported(folder):
+        identities = {
+            name: _relocated(Identity(**stored), Path(manifest["folder"]), folder.resolve())
+            for name, stored in manifest["simulators"].items()
+        }
+        homes = (Path(identity.folder) for identity in identities.values())
+        study = _restored_study(manifest["study"], archive, functions, next(homes, folder))
+        emulations = {
+            name: Emulation(each["kind"], unpack_runs(each["runs"]), each["state"])
+            for name, each in archive["emulators"].items()
+        }
+        fitted = archive["peak"], archive["model_error"], archive["bounds"]
+        fit = Fit(names, *sampled, *fitted, emulations, identities)
+        summary = json.loads((folder / "summary.json").read_bytes())
+        _check_agreement(study, summary, fit, archive["samples"])
+        return study, summary, fit, archive["samples"], archive["validation"], archive["exhibits"]
 
 
-def _write_json(file: Path, content: Any) -> None:
-    file.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+def _by_source(simulators: Simulators, sources: list[str]) -> Mapping[str, Function]:
+    if simulators is None:
+        return {}
+    if not isinstance(simulators, Mapping):
+        if len(sources) > 1:
+            remedy = f"Name each function's, as in simulator={{{sources[0]!r}: function}}."
+            raise InputError("These results have several data sets.", remedy, place="simulator")
+        return {sources[0]: simulators}
+    for name in simulators:
+        if name not in sources:
+            remedy = suggest(str(name), filter(None, sources)) or "Pass the function alone."
+            raise InputError(f"There is no data set {name!r}.", remedy, place="simulator")
+    return simulators
 
 
 def _runs_file(source: str) -> str:
@@ -124,36 +162,15 @@ def _stored_settings(study: Study, summary: dict[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _read(folder: Path, manifest: Any, functions: Mapping[str, Callable[..., Any]]) -> Contents:
-    settings, archive = manifest["study"], read_archive(folder / "fit.npz")
+def _restored_study(
+    settings: dict[str, Any], archive: Any, functions: Mapping[str, Function], home: Path
+) -> Study:
     for name, stored in settings.get("datasets", {"": settings}).items():
         stored["data"]["table"] = archive["data"][name]
         _restore_covariances(stored, archive.get("covariances", {}).get(name, []))
         if name in functions and "function" in stored["simulator"]:
             stored["simulator"]["function"] = functions[name]
-    identities = {
-        name: _relocated(Identity(**stored), Path(manifest["folder"]), folder.resolve())
-        for name, stored in manifest["simulators"].items()
-    }
-    homes = (Path(identity.folder) for identity in identities.values())
-    study = Study(next(homes, folder) / "study.toml", **settings)
-    emulations = {
-        name: Emulation(each["kind"], unpack_runs(each["runs"]), each["state"])
-        for name, each in archive["emulators"].items()
-    }
-    names = tuple(archive["unknowns"])
-    fit = Fit(
-        names,
-        *read_posterior(folder / "posterior.nc", names),
-        archive["peak"],
-        archive["model_error"],
-        archive["bounds"],
-        emulations,
-        identities,
-    )
-    summary = json.loads((folder / "summary.json").read_bytes())
-    _check_agreement(study, summary, fit, archive["samples"])
-    return study, summary, fit, archive["samples"], archive["validation"], archive["exhibits"]
+    return Study(home / "study.toml", **settings)
 
 
 def _check_agreement(

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from calibrant.errors import InputError
 from calibrant.formats.disk import write_fault
-from calibrant.formats.manifest import MANIFEST
+from calibrant.formats.manifest import MANIFEST, write_json
 
-_FINISHED = ".calibrant-finished"
+_DRAFT, _FINISHED = ".calibrant-draft-", ".calibrant-finished"
 
 
 def written_files(folder: Path) -> list[str]:
@@ -50,11 +50,9 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Path]:
     draft = None
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=".calibrant-draft-", dir=folder))
+        draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=folder))
         yield draft
-        for name in names:
-            with (draft / name).open("rb+") as stream:
-                os.fsync(stream.fileno())
+        _flush(draft, names)
         draft.rename(folder / _FINISHED)
     except OSError as error:
         raise _unwritable(error.strerror or str(error), folder) from None
@@ -84,6 +82,29 @@ def finish_replacing(folder: Path) -> None:
         ) from None
     with suppress(OSError):
         finished.rmdir()
+
+
+def add_file(folder: Path, name: str, text: str) -> None:
+    """Adds a file to finished results, as one of those that the next results replace."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest["calibrant_files"] = list(dict.fromkeys([*manifest["calibrant_files"], name]))
+        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder) as temporary:
+            write_json((draft := Path(temporary)) / MANIFEST, manifest)
+            (draft / name).write_text(text, "utf-8")
+            _flush(draft, [MANIFEST, name])
+            # The manifest moves first: a file that it did not list would be taken for the user's.
+            for each in (MANIFEST, name):
+                (draft / each).replace(folder / each)
+    except OSError as error:
+        remedy = "Free some space, or copy the results elsewhere. They are as they were."
+        raise InputError(f"{name} cannot be written: {error.strerror}.", remedy, folder) from None
+
+
+def _flush(draft: Path, names: Collection[str]) -> None:
+    for name in names:
+        with (draft / name).open("rb+") as stream:
+            os.fsync(stream.fileno())
 
 
 def _unwritable(why: str, folder: Path) -> InputError:

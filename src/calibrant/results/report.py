@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from calibrant.results.addition import add_file
-from calibrant.results.folder import check_replaceable
+from calibrant.results.folder import add_file, check_replaceable
 
 if TYPE_CHECKING:
     from calibrant.report.material import Material

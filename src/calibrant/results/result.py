@@ -1,7 +1,7 @@
 """What a calibration gives: a summary, draws, and predictions."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,7 +15,7 @@ from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats
 from calibrant.predictor import Predictor
-from calibrant.results.files import read_results, write_results
+from calibrant.results.files import Simulators, read_results, write_results
 from calibrant.results.fit import Fit
 from calibrant.results.identity import recover
 from calibrant.results.prediction import Predictions, predict
@@ -26,8 +26,6 @@ from calibrant.study.data import as_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-type Function = Callable[..., Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,17 +116,12 @@ class Result:
         return source.taking(DirectPredictor(simulator, own, outputs), parameters)
 
 
-def load(
-    folder: str | PathLike[str], *, simulator: Function | Mapping[str, Function] | None = None
-) -> Result:
+def load(folder: str | PathLike[str], *, simulator: Simulators = None) -> Result:
     """Reads saved results, and runs no code.
 
     `simulator` is for `predict`, if the function was a notebook's: one, or one per data set.
     """
-    functions = (
-        simulator if isinstance(simulator, Mapping) else {"": simulator} if simulator else {}
-    )
-    return Result(*read_results(Path(folder), functions))
+    return Result(*read_results(Path(folder), simulator))
 
 
 def warned(predictions: Predictions) -> Predictions:

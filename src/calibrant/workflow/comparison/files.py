@@ -3,12 +3,11 @@
 import json
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from calibrant.errors import InputError
-from calibrant.formats.manifest import MANIFEST
+from calibrant.formats.manifest import MANIFEST, bytes_checksum, write_json
 from calibrant.results import Result
 from calibrant.results.files import drafted, possible_files
 from calibrant.results.folder import check_replaceable, finish_replacing, replacing, written_files
@@ -44,8 +43,8 @@ def write_comparison(
             for name, result in results.items()
         }
         manifest = {"format": FORMAT, "calibrant_files": _FILES, "candidates": digests}
-        for name, content in ((MANIFEST, manifest), (SUMMARY, summary)):
-            (draft / name).write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+        write_json(draft / MANIFEST, manifest)
+        write_json(draft / SUMMARY, summary)
     for name in stale:
         _remove_results(folder / name)
     for name, result in results.items() if report else ():
@@ -85,8 +84,7 @@ def _intact(folder: Path) -> list[str]:
 
 def _digest(results: Path) -> str:
     try:
-        with (results / "fit.npz").open("rb") as stream:
-            return file_digest(stream, "sha256").hexdigest()
+        return bytes_checksum(results / "fit.npz")
     except OSError:
         return ""
 

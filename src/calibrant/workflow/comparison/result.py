@@ -11,8 +11,9 @@ import numpy as np
 from calibrant.analysis.comparison.average import mixture
 from calibrant.errors import InputError, suggest
 from calibrant.results import Result, load
+from calibrant.results.files import Simulators
 from calibrant.results.prediction import FIGURES, Predictions
-from calibrant.results.result import Function, warned
+from calibrant.results.result import warned
 from calibrant.workflow.comparison.files import read_comparison, write_comparison
 
 if TYPE_CHECKING:
@@ -113,13 +114,15 @@ class Comparison:
 
 
 def load_comparison(
-    folder: str | PathLike[str],
-    *,
-    simulators: Mapping[str, Function | Mapping[str, Function]] | None = None,
+    folder: str | PathLike[str], *, simulators: Mapping[str, Simulators] | None = None
 ) -> Comparison:
     """`simulators` holds, by candidate, what `load` takes for a notebook's function."""
     summary, simulators = read_comparison(Path(folder)), simulators or {}
     names = summary["candidates"]
+    for name in simulators:
+        if name not in names:
+            problem = f"There is no candidate {name!r}."
+            raise InputError(problem, suggest(str(name), names), place="simulators")
     return Comparison(
         summary, {x: load(Path(folder, x), simulator=simulators.get(x)) for x in names}
     )
