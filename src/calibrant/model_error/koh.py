@@ -27,8 +27,8 @@ from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse import Sparse, needs_approximation, references
 from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
 from calibrant.model_error.unknown import Unknown, from_normal
-from calibrant.numerics.arrays import Array, Floats, Indices, chunks
-from calibrant.numerics.gaussian import add_spreads, inverse_roots
+from calibrant.numerics.arrays import Array, Floats, Indices, chunks, thinned
+from calibrant.numerics.gaussian import add_diagonal, add_spreads, inverse_roots
 from calibrant.numerics.machine import in_threads
 from calibrant.parameters import Parameters
 from calibrant.predictor import Prediction
@@ -38,6 +38,8 @@ MOST_SHARING = 6  # outputs; each pair has a correlation to infer
 SLOPE_STEP = 1e-3  # in prior standard deviations
 FAINT_EFFECT = 0.02  # of the strongest parameter's: the error takes half a share of this shape
 PREDICTION_KERNELS = 48  # draws of like amplitude share a kernel, and so a factorisation
+COVARIANCE_KERNELS = 16  # draws of a discrepancy's settings, behind its covariance in new tests
+NEIGHBOURS = 600  # measurements that this covariance is conditioned on
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,20 @@ class KennedyOHagan(Treatment):
             in_threads(condition, groups, covariances, numbers=numbers)
         return mean, variance
 
+    def discrepancy_covariance(self, values: Floats, query: Problem) -> Floats:
+        covariance, data = super().discrepancy_covariance(values, query), query.data
+        values, shapes = thinned(values, COVARIANCE_KERNELS), self.shapes(query)
+        for error in self.errors:
+            levels = self.columns(values, error.block.noise_unknowns)
+            noise = error.block.noise_variance(levels).mean(axis=0)
+            settings = error.settings(self.columns(values, error.unknowns))
+            for kernel, own, drawn in zip(error.kernels, error.cells, settings, strict=True):
+                if spans := [data.cells[name] for name in kernel.scales if name in data.cells]:
+                    cells = np.r_[*spans]
+                    left = _unexplained(kernel, drawn, noise[own], data, shapes)
+                    covariance[np.ix_(cells, cells)] = sum(left) / len(drawn)
+        return covariance
+
     def shapes(self, problem: Problem) -> dict[str, Floats]:
         slopes = _slopes(problem, self.state["first_fit"], self.state["nudged"])
         return {
@@ -177,6 +193,20 @@ class KohMethod(Method):
     def treatment(self, problem: Problem, state: State) -> KennedyOHagan:
         kind = SparseKennedyOHagan if "reference.0" in state else KennedyOHagan
         return kind(replace(problem, joint=self.shared), state)
+
+
+def _unexplained(
+    kernel: Discrepancy, settings: Floats, noise: Floats, new: Campaign, shapes: dict[str, Floats]
+) -> Iterator[Floats]:
+    """For each setting: the covariance in the new tests, given the measurements nearest to them."""
+    there, places = kernel.moved_to(new, shapes), kernel.locate(new, shapes)
+    ties = np.abs(kernel.cross(settings[0], places)).max(axis=1)
+    nearest = np.argsort(-ties)[:NEIGHBOURS]
+    known = kernel.among(kernel.places.take(nearest))
+    for setting in settings:
+        measured = add_diagonal(known.covariance(setting[None]), noise[nearest])
+        reach = inverse_roots(measured)[0] @ known.cross(setting, places)
+        yield there.covariance(setting[None])[0] - reach.T @ reach
 
 
 def _slopes(problem: Problem, centre: Floats, nudged: Floats) -> Floats:

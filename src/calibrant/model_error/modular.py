@@ -116,6 +116,15 @@ class Modular(Treatment):
                 model_error[:, cells] = np.maximum(left, 0)
         return Predictive(mean, model_error, emulator)
 
+    def discrepancy_covariance(self, values: Floats, query: Problem) -> Floats:
+        covariance, data = super().discrepancy_covariance(values, query), query.data
+        for name in data.series.keys() & self.biases.keys():
+            bias, own = self.biases[name], data.cells[name]
+            reach = bias.at(bias.kernel.locate(data, {}))[1]
+            prior = bias.kernel.moved_to(data, {}).covariance(bias.setting[None])[0]
+            covariance[own, own] = prior - reach.T @ reach
+        return covariance
+
     @cached_property
     def _corrections(self) -> list[tuple[Floats, Floats]]:
         """Per block of `fitted`: the discrepancy's mean, and its covariance with the noise."""

@@ -66,6 +66,10 @@ class Treatment(ABC):
         """[draws, points, cells]: true values with their model error, if that is no Gaussian."""
         return None
 
+    def discrepancy_covariance(self, values: Floats, query: Problem) -> Floats:
+        """[cells, cells]: what the data leave unknown of a discrepancy, averaged over the draws."""
+        return np.zeros((len(query.data.values),) * 2)
+
     @property
     def fitted(self) -> Problem:
         """The part of the problem that is in the likelihood."""

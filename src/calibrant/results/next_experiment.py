@@ -8,20 +8,14 @@ import numpy as np
 from calibrant.analysis.expected_gain import Gain, expected_gain
 from calibrant.analysis.fitted import thinning
 from calibrant.errors import InputError
-from calibrant.model_error.koh import KennedyOHagan
-from calibrant.model_error.modular import Modular
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, chunks, spaced
-from calibrant.numerics.gaussian import add_diagonal, inverse_roots
-from calibrant.results.prediction import require_finite
+from calibrant.numerics.arrays import Floats, Indices, chunks
 from calibrant.results.queries import NewTests, beside
 from calibrant.results.result import Result
 from calibrant.study.measurements import noise_column
 
 DRAWS = 2000
-KERNELS = 16  # draws of a discrepancy's settings, behind its correlations
-NEIGHBOURS = 600  # measurements that those correlations are conditioned on
 CELLS_AT_ONCE = 400
 MOST_CELLS = 3000  # of one candidate
 
@@ -30,7 +24,7 @@ def rank_experiments(
     result: Result, candidates: Any, *, dataset: str | None = None
 ) -> dict[str, Any]:
     """A row for each test in the table of `candidates`, the most informative first."""
-    new, treatment = NewTests.read(result, candidates, dataset), result.treatment
+    new, treatment = NewTests.of(result.study.source(dataset), candidates), result.treatment
     conditions, values = new.conditions, result.fit.values
     sizes = np.bincount(conditions.test) * len(new.source.dataset.outputs)
     if sizes.max() > MOST_CELLS:
@@ -49,8 +43,8 @@ def rank_experiments(
     figures |= {
         f"sd_ratio.{name}": ratios[:, j] for j, name in enumerate(result.study.parameters.names)
     }
-    figures["extrapolated"] = np.bincount(conditions.test, new.extrapolated(result.study)) > 0
-    return {name: each[order] for name, each in beside(dict(conditions.inputs), figures).items()}
+    figures["extrapolated"] = np.bincount(conditions.test, new.beyond(result.study).rows) > 0
+    return {name: each[order] for name, each in beside(conditions.inputs, figures).items()}
 
 
 def _gains(result: Result, new: NewTests, values: Floats, rows: Indices) -> Iterator[Gain]:
@@ -62,7 +56,7 @@ def _gains(result: Result, new: NewTests, values: Floats, rows: Indices) -> Iter
     for name, series in data.series.items():
         if form := source.section.outputs[series.output.name].noise:
             own = means[:, data.cells[name]]
-            require_finite(own + outputs[:, data.cells[name]], series, new.table, rows)
+            new.require_finite(own + outputs[:, data.cells[name]], series, rows)
             listed = noise_column(new.table, form, np.isin(np.arange(len(new.table)), rows))
             sd = form.modelled_sd(series.output, series.output.natural(own), listed)
             sd = np.where(np.isnan(sd), treatment.noise_level(values, name), sd)
@@ -90,37 +84,4 @@ def _model_error_covariance(
     if (scatter := treatment.scatter(values, query)) is not None:
         deviations = np.nan_to_num(scatter - means[:, None]).reshape(-1, means.shape[1])
         return deviations.T @ deviations / len(deviations)
-    covariance, data = np.zeros((means.shape[1],) * 2), query.data
-    if isinstance(treatment, Modular):
-        for name in data.series.keys() & treatment.biases.keys():
-            bias, own = treatment.biases[name], data.cells[name]
-            reach = bias.at(bias.kernel.locate(data, {}))[1]
-            prior = bias.kernel.moved_to(data, {}).covariance(bias.setting[None])[0]
-            covariance[own, own] = prior - reach.T @ reach
-    elif isinstance(treatment, KennedyOHagan):
-        for cells, part in _unexplained(treatment, values[spaced(len(values), KERNELS)], query):
-            covariance[np.ix_(cells, cells)] += part
-    return covariance
-
-
-def _unexplained(
-    treatment: KennedyOHagan, values: Floats, query: Problem
-) -> Iterator[tuple[Indices, Floats]]:
-    """Cells of the query, and each draw's share of their discrepancy's posterior covariance."""
-    data, shapes = query.data, treatment.shapes(query)
-    for error in treatment.errors:
-        levels = treatment.columns(values, error.block.noise_unknowns)
-        noise = error.block.noise_variance(levels).mean(axis=0)
-        settings = error.settings(treatment.columns(values, error.unknowns))
-        for kernel, own, drawn in zip(error.kernels, error.cells, settings, strict=True):
-            if not (spans := [data.cells[name] for name in kernel.scales if name in data.cells]):
-                continue
-            there, places = kernel.moved_to(data, shapes), kernel.locate(data, shapes)
-            ties = np.abs(kernel.cross(drawn[0], places)).max(axis=1)
-            nearest = np.argsort(-ties)[:NEIGHBOURS]
-            known = kernel.among(kernel.places.take(nearest))
-            for setting in drawn:
-                measured = add_diagonal(known.covariance(setting[None]), noise[own][nearest])
-                reach = inverse_roots(measured)[0] @ known.cross(setting, places)
-                left = there.covariance(setting[None])[0] - reach.T @ reach
-                yield np.concatenate([np.arange(x.start, x.stop) for x in spans]), left / len(drawn)
+    return treatment.discrepancy_covariance(values, query)

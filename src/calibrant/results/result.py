@@ -1,6 +1,5 @@
 """What a calibration gives: a summary, draws, and predictions."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from calibrant.analysis.validation import Scored
 from calibrant.emulators import restore
-from calibrant.errors import ExtrapolationWarning, InputError
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats
@@ -19,10 +17,10 @@ from calibrant.results.files import Simulators, read_results, write_results
 from calibrant.results.fit import Fit
 from calibrant.results.identity import recover
 from calibrant.results.prediction import Predictions, predict
+from calibrant.results.queries import NewTests
 from calibrant.results.report import material, try_report
 from calibrant.simulators.direct import DirectPredictor
 from calibrant.study import Source, Study
-from calibrant.study.data import as_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,30 +64,25 @@ class Result:
         joint maximum stands in for the whole posterior. Rows outside the tested inputs give an
         `ExtrapolationWarning`, and the frame's `attrs` list them under "extrapolated".
         """
-        made = warned(self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset))
-        frame = _frame(made.columns)
-        frame.attrs["extrapolated"] = made.extrapolated.nonzero()[0].tolist()
-        frame.attrs["findings"] = [finding._asdict() for finding in made.findings]
-        return frame
+        made = self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset)
+        made.warn()
+        return made.frame()
 
     def predict_columns(
         self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
     ) -> dict[str, Any]:
         """`predict`, without pandas."""
         made = self.predictions(inputs, noise=noise, at_map=at_map, dataset=dataset)
-        return warned(made).columns
+        made.warn()
+        return made.columns
 
     def predictions(
         self, inputs: Any, *, noise: bool = True, at_map: bool = False, dataset: str | None = None
     ) -> Predictions:
         """The columns with their findings, and no warning."""
-        source = self.study.source(dataset)
-        wanted = list(source.dataset.conditions.columns)
-        table = as_table(inputs, Path(), wanted, "the inputs")
-        if not len(table):
-            raise InputError("There are no rows to predict.", "Give one or more.", table.source)
+        new = NewTests.of(self.study.source(dataset), inputs, self.treatment.known_groups)
         values = self.fit.peak[None] if at_map else self.fit.values
-        return predict(self.treatment, values, source, table, noise)
+        return predict(self.study, self.treatment, values, new, noise)
 
     def save(self, folder: str | PathLike[str], *, report: bool = True) -> None:
         """Replaces any earlier results in the folder, and leaves its other files alone."""
@@ -122,12 +115,6 @@ def load(folder: str | PathLike[str], *, simulator: Simulators = None) -> Result
     `simulator` is for `predict`, if the function was a notebook's: one, or one per data set.
     """
     return Result(*read_results(Path(folder), simulator))
-
-
-def warned(predictions: Predictions) -> Predictions:
-    for finding in predictions.findings:
-        warnings.warn(finding.message, ExtrapolationWarning, stacklevel=3)
-    return predictions
 
 
 def _frame(columns: Mapping[str, Any]) -> DataFrame:

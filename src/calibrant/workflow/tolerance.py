@@ -54,7 +54,7 @@ def tolerance_limits(
 
     `study` supplies the simulator, which saved results of an emulated one cannot find.
     """
-    new, rng = NewTests.read(result, inputs, dataset), generator(result, seed)
+    new, rng = NewTests.of(result.study.source(dataset), inputs), generator(result, seed)
     draws, outputs = wilks_rows(result, wilks, rng), new.source.dataset.outputs
     how = _INCLUDED.get(result.study.method.kind, LEFT_OUT) if model_error else LEFT_OUT
     parameters, source = result.study.parameters, _runnable(result, new.source, study)
@@ -91,7 +91,7 @@ def tolerance_limits(
         "runs": np.full(rows * len(outputs), wilks.size),
         "failed": np.sum(~np.isfinite(values), axis=0).ravel(),
         "model_error": np.tile(included, rows),
-        "extrapolated": np.repeat(new.extrapolated(result.study), len(outputs)),
+        "extrapolated": np.repeat(new.beyond(result.study).rows, len(outputs)),
     }
     return beside(
         {k: np.repeat(v, len(outputs)) for k, v in new.conditions.columns.items()}, figures

@@ -13,7 +13,7 @@ from calibrant.errors import InputError, suggest
 from calibrant.results import Result, load
 from calibrant.results.files import Simulators
 from calibrant.results.prediction import FIGURES, Predictions
-from calibrant.results.result import warned
+from calibrant.results.queries import beside
 from calibrant.workflow.comparison.files import read_comparison, write_comparison
 
 if TYPE_CHECKING:
@@ -68,13 +68,9 @@ class Comparison:
         Their disagreement is a fifth part of the variance, `sd_between`. An output that one of
         them does not compute is left out.
         """
-        from pandas import DataFrame
-
-        made = warned(self.predictions(inputs, weights=weights, noise=noise, dataset=dataset))
-        frame = DataFrame(made.columns)
-        frame.attrs["extrapolated"] = made.extrapolated.nonzero()[0].tolist()
-        frame.attrs["findings"] = [finding._asdict() for finding in made.findings]
-        return frame
+        made = self.predictions(inputs, weights=weights, noise=noise, dataset=dataset)
+        made.warn()
+        return made.frame()
 
     def predictions(
         self,
@@ -101,9 +97,8 @@ class Comparison:
         given = {
             k: v for table in tables for k, v in table.items() if k not in ("output", *FIGURES)
         }
-        given = {f"{k}.input" if k in mixed else k: v for k, v in given.items()}
         return Predictions(
-            given | {"output": tables[0]["output"]} | mixed,
+            beside(given, {"output": tables[0]["output"]} | mixed),
             np.logical_or.reduce([each.extrapolated for each in made]),
             list(dict.fromkeys(finding for each in made for finding in each.findings)),
         )
@@ -130,8 +125,7 @@ def load_comparison(
 
 def _in_logs(result: Result, dataset: str | None) -> dict[str, bool]:
     """For each output, in the order of a prediction's rows."""
-    source = next(each for each in result.study.sources if dataset in (None, each.name))
-    return {output.name: output.log for output in source.dataset.outputs}
+    return {output.name: output.log for output in result.study.source(dataset).dataset.outputs}
 
 
 def _only(made: Predictions, own: list[str], outputs: list[str]) -> Predictions:
