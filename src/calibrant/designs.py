@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant.errors import InputError
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, chunks
 
 _MOST_SWEEPS = 48
 # Multiplications to spend on a large design, where more sweeps would gain little.
@@ -68,9 +68,7 @@ class _Design:
         right = np.vstack([-2 * self.levels.T, np.sum(self.levels**2, axis=1)])
         left = np.column_stack([points, np.ones(len(points))])
         overall, in_group = np.empty((2, len(points)))
-        step = max(_BLOCK // count, 64)
-        for start in range(0, len(points), step):
-            block = slice(start, start + step)
+        for block in chunks(len(points), max(_BLOCK // count, 64)):
             squares = left[block] @ right
             each = np.arange(len(squares))
             squares[each, rows[block]] = squares[each, ignored[block]] = np.inf

@@ -5,7 +5,7 @@ import numpy as np
 from calibrant.allocation.hull import Hull
 from calibrant.allocation.ties import TOLERANCE, first_greatest
 from calibrant.allocation.uniformity import BLOCK
-from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.numerics.arrays import Floats, Indices, Mask, chunks
 
 # About two seconds' work. The number of facets is exponential in the dimension.
 _MOST_WORK = 6e8
@@ -106,10 +106,9 @@ class _GrowingHull:
 
     def _gains_on(self, normals: Floats, cones: Floats) -> Floats:
         gains = np.zeros(len(self._corners))
-        step = max(BLOCK // len(gains), 16)
-        for start in range(0, len(cones), step):
-            heights = normals[start : start + step] @ self._corners.T - 1
-            gains += cones[start : start + step] @ np.maximum(heights, 0, out=heights)
+        for block in chunks(len(cones), max(BLOCK // len(gains), 16)):
+            heights = normals[block] @ self._corners.T - 1
+            gains += cones[block] @ np.maximum(heights, 0, out=heights)
         return gains
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from calibrant.allocation.ties import TOLERANCE, first_greatest
 from calibrant.allocation.uniformity import BLOCK
-from calibrant.numerics.arrays import Floats, Indices, Mask
+from calibrant.numerics.arrays import Floats, Indices, Mask, chunks
 
 # A direction in which the tests spread less than this, beside the widest, is round-off.
 _FLAT = 1e-6
@@ -54,9 +54,8 @@ def _find_vertices(points: Floats) -> Mask:
 def _plain_vertices(points: Floats) -> Mask:
     """Points that reach furthest, alone, in some point's direction. In many dimensions, most do."""
     is_vertex = np.zeros(len(points), dtype=bool)
-    step = max(BLOCK // len(points), 64)
-    for start in range(0, len(points), step):
-        reach = points[start : start + step] @ points.T
+    for block in chunks(len(points), max(BLOCK // len(points), 64)):
+        reach = points[block] @ points.T
         rows, furthest = np.arange(len(reach)), reach.argmax(axis=1)
         best = reach[rows, furthest]
         reach[rows, furthest] = -np.inf

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibrant.allocation.ties import first_least
 from calibrant.errors import InputError, suggest
-from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.arrays import Floats, Indices, chunks
 
 type Uniformity = Literal["wrap-around", "centred"]
 
@@ -28,9 +28,7 @@ class Measure:
     def kernel(self, points: Floats, others: Floats) -> Floats:
         """[points, others], in units of its mean over the box."""
         product = np.full((len(points), len(others)), self.constant ** -points.shape[1])
-        step = max(BLOCK // len(others), 1)
-        for start in range(0, len(points), step):
-            block = slice(start, start + step)
+        for block in chunks(len(points), BLOCK // len(others)):
             for first, second in zip(points[block].T, others.T, strict=True):
                 product[block] *= self.pair(first[:, None], second)
         return product

@@ -14,6 +14,7 @@ from calibrant.errors import InputError
 from calibrant.numerics.arrays import Floats
 from calibrant.numerics.gaussian import Misfit
 from calibrant.numerics.optimise import climb
+from calibrant.parameters import Discrete, Parameters
 from calibrant.parameters.copula import Copula, fit_copula, rank_scores, standardised
 from calibrant.samplers.diagnostics import bulk_ess
 
@@ -90,6 +91,12 @@ class Joint:
         if flaw := self.copula.flaw(list(self.marginals)):
             found.append(f"{flaw} Use the draws themselves, from `calibrant sample`.")
         return found
+
+
+def fit_parameters(parameters: Parameters, draws: Mapping[str, Floats]) -> Joint:
+    """Within their priors' bounds. `draws` may have further columns."""
+    discrete = [each.name for each in parameters.calibrated if isinstance(each.prior, Discrete)]
+    return fit_joint({name: draws[name] for name in parameters.names}, parameters.bounds, discrete)
 
 
 def fit_joint(draws: Mapping[str, Floats], bounds: Floats, discrete: Collection[str] = ()) -> Joint:

@@ -94,6 +94,12 @@ def score(data: Campaign, forecasts: Iterator[Forecast], nominal: Floats) -> Sco
     return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
+def coverage(scored: Scored) -> float:
+    """The share of the measurements that lie within their 95% interval."""
+    measured = scored["measured"]
+    return float(np.mean((scored["q025"] <= measured) & (measured <= scored["q975"])))
+
+
 def summarise_scores(scored: Scored, data: Campaign) -> dict[str, dict[str, float]]:
     summary = {}
     for output in dict.fromkeys(map(str, scored.get("output", ()))):
@@ -101,9 +107,7 @@ def summarise_scores(scored: Scored, data: Campaign) -> dict[str, dict[str, floa
         summary[output] = {
             "rmse": np.sqrt(np.mean((own["mean"] - own["measured"]) ** 2)),
             "rmse_nominal": np.sqrt(np.mean((own["nominal"] - own["measured"]) ** 2)),
-            "coverage": np.mean(
-                (own["q025"] <= own["measured"]) & (own["measured"] <= own["q975"])
-            ),
+            "coverage": coverage(own),
             "crps": np.mean(own["crps"]),
         }
         if data.series[output].output.log:  # in its own unit, the largest values alone would count

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from calibrant.allocation import Allocation
 from calibrant.data.campaign import Campaign
 from calibrant.errors import InputError
 from calibrant.finding import Finding
@@ -189,6 +190,10 @@ class Method(Section, ABC):
     @property
     def allows_zero_noise(self) -> bool:
         return False
+
+    def allocations(self, data: Campaign) -> list[Allocation]:
+        """Each data set's split of its tests, if this kind splits them."""
+        return []
 
     def plan(self, parameters: Parameters, data: Campaign) -> Plan:
         """Raises `InputError` for a request that cannot be met."""

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
+from calibrant.analysis.validation import coverage
 from calibrant.analysis.wording import listed
 from calibrant.report.material import Material
 from calibrant.report.wording import counted, paragraphs
@@ -88,16 +87,13 @@ def _validation(material: Material) -> Iterator[str]:
     if not (scored := material.scored):
         yield "With a single test, the predictions could not be checked on unseen data."
         return
-    inside = np.mean(
-        (scored["q025"] <= scored["measured"]) & (scored["measured"] <= scored["q975"])
-    )
     where = (
         "In the held-out tests"
         if material.summary["tests"]["holdout"]
         else "With each test left out in turn"
     )
     count = counted(len(scored["measured"]), "measurement")
-    yield f"{where}, {inside:.0%} of {count} fell in the predicted 95% interval."
+    yield f"{where}, {coverage(scored):.0%} of {count} fell in the predicted 95% interval."
     scores = material.summary["validation"].values()
     pairs = ([x.get(f"log_{k}", x[k]) for k in ("rmse", "rmse_nominal")] for x in scores)
     ratios = [after / before for after, before in pairs if after and before]

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from calibrant.allocation import Allocation
-from calibrant.analysis.fitted import Joint, fit_joint
+from calibrant.analysis.fitted import Joint, fit_parameters
 from calibrant.analysis.validation import Scored
 from calibrant.errors import InputError
-from calibrant.model_error.modular import ModularMethod
 from calibrant.numerics.arrays import Floats
-from calibrant.parameters import Discrete, Parameter, Parameters
+from calibrant.parameters import Parameter, Parameters
 from calibrant.study import Study
 
 MOST_PARAMETERS = 21  # that get figures of their own
@@ -70,16 +69,14 @@ class Material:
     def joint(self) -> Joint:
         """Distributions fitted to the featured parameters."""
         shown = self.parameters.only([each.name for each in self.featured])
-        discrete = [each.name for each in self.featured if isinstance(each.prior, Discrete)]
-        return fit_joint({name: self.draws[name] for name in shown.names}, shown.bounds, discrete)
+        return fit_parameters(shown, self.draws)
 
     @cached_property
     def allocations(self) -> dict[str, Allocation]:
         """By data set; none unless the treatment splits the tests."""
-        if not isinstance(method := self.study.method, ModularMethod):
-            return {}
         data = self.study.data.only(self.study.training)
-        return dict(zip((x.name for x in data.datasets), method.allocations(data), strict=True))
+        splits = self.study.method.allocations(data)
+        return {each.name: split for each, split in zip(data.datasets, splits, strict=False)}
 
     def in_role(self, labels: Any, role: str) -> Any:
         """Which of these tests are among the summary's `tests[role]`."""

@@ -79,10 +79,8 @@ def budget(material: Material) -> Table:
 
 
 def priors(material: Material) -> Table:
-    best, moves = (
-        material.summary["information"]["best_tests"],
-        material.summary["prior_sensitivity"],
-    )
+    best = material.summary["information"]["best_tests"]
+    moves = material.summary["prior_sensitivity"]
     rows = [
         [
             name,

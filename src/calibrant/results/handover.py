@@ -5,12 +5,11 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.analysis.fitted import Joint, fit_joint, thinning
+from calibrant.analysis.fitted import Joint, fit_parameters, thinning
 from calibrant.analysis.resampling import latin_draws, random_rows
 from calibrant.analysis.wilks import MOST_DRAWS, Wilks
 from calibrant.errors import InputError, suggest
 from calibrant.numerics.arrays import Floats, Indices
-from calibrant.parameters import Discrete
 from calibrant.results.result import Result
 
 Design = Literal["random", "lhs"]
@@ -18,10 +17,7 @@ Design = Literal["random", "lhs"]
 
 def distributions(result: Result) -> Joint:
     """Marginals and a Gaussian copula, fitted to what `samples.csv` holds."""
-    parameters = result.study.parameters
-    discrete = [each.name for each in parameters.calibrated if isinstance(each.prior, Discrete)]
-    draws = {name: result.draws[name] for name in parameters.names}
-    return fit_joint(draws, parameters.bounds, discrete)
+    return fit_parameters(result.study.parameters, result.draws)
 
 
 def sample(

@@ -28,7 +28,12 @@ class Plan:
 
     @classmethod
     def of(
-        cls, parameters: int, tests: int, quick: bool, method: Method | None, runs: int | None
+        cls,
+        parameters: int,
+        tests: int,
+        quick: bool = False,
+        method: Method | None = None,
+        runs: int | None = None,
     ) -> Plan:
         if method is None:
             ample = quick if runs is None else runs >= 2 * SOBOL_ROUNDS * tests * (parameters + 2)

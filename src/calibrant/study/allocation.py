@@ -11,10 +11,9 @@ from calibrant.study.study import Study
 
 def allocation_table(study: Study) -> tuple[dict[str, Any], list[str]]:
     """A row for each test, and notes on where the split is not the one asked for."""
-    method = study.method if isinstance(study.method, ModularMethod) else ModularMethod()
     training, count = study.data.only(study.training), len(study.data.labels)
     with located(study.file):
-        allocations = method.allocations(training)
+        allocations = study.method.allocations(training) or ModularMethod().allocations(training)
     roles, order = np.full(count, "holdout", dtype=object), np.full(count, None)
     for allocation, own in zip(allocations, training.tests, strict=True):
         tests = study.training[own]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax, stdtrit
 
-from calibrant.analysis.validation import Scored
+from calibrant.analysis.validation import Scored, coverage
 from calibrant.numerics.arrays import Floats, Indices
 
 CONFIDENCE = 0.95
@@ -54,11 +54,9 @@ class Scores:
     def of(cls, scored: Scored) -> Self:
         if not scored:
             return cls(np.empty(0), np.empty(0, dtype=np.intp), np.nan)
-        measured = scored["measured"]
-        order = np.lexsort((measured, scored["output"], scored["test"]))
+        order = np.lexsort((scored["measured"], scored["output"], scored["test"]))
         test = np.unique(scored["test"], return_inverse=True)[1]
-        coverage = np.mean((scored["q025"] <= measured) & (measured <= scored["q975"]))
-        return cls(scored["log_density"][order], test[order], float(coverage))
+        return cls(scored["log_density"][order], test[order], coverage(scored))
 
     @cached_property
     def by_test(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from calibrant.analysis.comparison.scores import Scores, Total, stacking_weights
+from calibrant.analysis.wording import listed
 
 DECISIVE = 5.0  # a difference of log evidence: odds of 150 to 1
 # Their parameter intervals allow for no model error, and no score can show that this is wrong.
@@ -110,11 +111,6 @@ def advise(ranking: Ranking, unobserved: bool) -> Advice:
     return Advice(name, " ".join([*_outcome(ranking), reason]).strip())
 
 
-def listed(names: Iterable[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def _outcome(ranking: Ranking) -> list[str]:
     names = [each.name for each in ranking.standing]
     if len(ranking.converged) == 1:
@@ -139,7 +135,7 @@ def _treatment(ranking: Ranking, unobserved: bool) -> Advice:
     if doubted := [each.name for each in standing if each.kind in UNGUARDED]:
         doubt = f" Good scores cannot show that the parameters of {listed(doubted)} are right."
     if not guarded:
-        return Advice(None, f"No recommendation.{doubt} Compare with {listed(MERITS)} too.")
+        return Advice(None, f"No recommendation.{doubt} Compare with {listed(list(MERITS))} too.")
     pool = [each for each in standing if each in guarded]
     if not pool and leader.kind == "none" and all(map(leader.outweighs, guarded)):
         return Advice(

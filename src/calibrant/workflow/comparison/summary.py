@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from calibrant.analysis.comparison.scores import Scores
-from calibrant.analysis.comparison.verdict import UNGUARDED, Candidate, Ranking, advise, listed
+from calibrant.analysis.comparison.verdict import UNGUARDED, Candidate, Ranking, advise
+from calibrant.analysis.wording import listed
 from calibrant.results import Result
 from calibrant.workflow.summary import plain
 

@@ -91,12 +91,8 @@ def _shared_out(
 ) -> Iterator[ScreeningSection]:
     """Each source's part of the threshold, and of the runs. A table of runs takes none."""
     sizes = [
-        Plan.of(
-            len(each.parameters), len(each.source.dataset.conditions.labels), False, None, None
-        ).runs
-        if each.runner
-        else 0
-        for each in supplies
+        Plan.of(len(x.parameters), len(x.source.dataset.conditions.labels)).runs if x.runner else 0
+        for x in supplies
     ]
     threshold = settings.threshold / sqrt(len(supplies))
     for size in sizes:

@@ -1,6 +1,6 @@
 """Screens the parameters of one simulator."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +46,10 @@ class SourceScreening:
         return parameters if self.supply.runner else parameters.within(parameters.box)
 
     @property
+    def labels(self) -> Sequence[object]:
+        return self.supply.source.dataset.conditions.labels
+
+    @property
     def most_runs(self) -> int:
         """If they are dear. Raises `InputError` if the study allows too few."""
         return self._plan(quick=False).runs
@@ -69,26 +73,21 @@ class SourceScreening:
             supply.choose()
             if supply.direct and not supply.emulated:
                 maker = supply.direct
-        tests = len(supply.source.dataset.conditions.labels)
         plan = self._plan(quick=not isinstance(maker, Runner))
-        self.supply.say(
-            f"Screening {len(self.parameters)} parameters in {tests} tests by "
+        supply.say(
+            f"Screening {len(self.parameters)} parameters in {len(self.labels)} tests by "
             f"{METHOD_NAMES[plan.method]}: at most {plan.runs:,} runs"
-            f"{'' if self.supply.runner else ' of the emulator'}, of which {plan.measuring_runs:,} "
+            f"{'' if supply.runner else ' of the emulator'}, of which {plan.measuring_runs:,} "
             "measure effects and the rest check those that seem faint."
         )
         return maker, plan
 
     def verdict(self, maker: Runner | Predictor, plan: Plan, spared: Collection[str]) -> Verdict:
-        names, outputs = (
-            self.parameters.names,
-            Outputs(self.supply.source.dataset, self.parameters, maker),
-        )
+        source, names = self.supply.source, self.parameters.names
+        outputs = Outputs(source.dataset, self.parameters, maker)
         self.supply.progress.start("Screening")
         rig = outputs.rig
-        effect, measures = survey(
-            rig, plan, self.supply.study.rng(f"screening {self.supply.source.name}")
-        )
+        effect, measures = survey(rig, plan, self.supply.study.rng(f"screening {source.name}"))
         if outputs.failed == outputs.made:
             raise SimulatorError("No run gave usable outputs.", "Check any log transform.")
         fixed = self._faint(effect, np.isin(names, list(spared)))
@@ -100,9 +99,7 @@ class SourceScreening:
             self.supply.say(f"Every parameter is kept. {doubt}")
             reasons |= {names[j]: "unconfirmed" for j in np.flatnonzero(fixed)}
         for j, (test, size) in check.found.items():
-            reasons[names[j]] = (
-                f"matters in test {self.supply.source.dataset.conditions.labels[test]}"
-            )
+            reasons[names[j]] = f"matters in test {self.labels[test]}"
             if size > effect.high[j]:
                 effect.low[j], effect.high[j], effect.value[j] = np.nan, np.nan, size
         failed = f"; {outputs.failed:,} failed and were left out" if outputs.failed else ""
@@ -110,7 +107,7 @@ class SourceScreening:
         return Verdict(names, effect, measures, reasons)
 
     def _plan(self, quick: bool) -> Plan:
-        tests, settings = len(self.supply.source.dataset.conditions.labels), self.settings
+        tests, settings = len(self.labels), self.settings
         return Plan.of(len(self.parameters), tests, quick, settings.method, settings.runs)
 
     def _faint(self, effect: Estimate, spared: Mask) -> Mask:
@@ -118,12 +115,10 @@ class SourceScreening:
         squares = np.nan_to_num(effect.value) ** 2
         spared = spared | (squares > NOTABLE_SHARE * squares.sum())
         spared[squares.argmax()] = True
-        own, correlation = (
-            self.supply.source.positions(self.supply.study.parameters),
-            np.eye(len(spared)),
-        )
-        if self.supply.study.parameters.correlation is not None:
-            correlation = self.supply.study.parameters.correlation[np.ix_(own, own)]
+        everyone, correlation = self.supply.study.parameters, np.eye(len(spared))
+        if everyone.correlation is not None:
+            own = self.supply.source.positions(everyone)
+            correlation = everyone.correlation[np.ix_(own, own)]
         return negligible(effect.high, self.settings.threshold, correlation, spared)
 
     def _reason(self, effect: Estimate, j: int, spared: Collection[str]) -> str:
