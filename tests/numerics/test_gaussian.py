@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from calibrant.numerics.gaussian import Misfit, gaussian, leave_groups_out
+from calibrant.numerics.gaussian import Misfit, cholesky, gaussian, inverse_roots, leave_groups_out
 from calibrant.numerics.optimise import climb
 
 
@@ -25,6 +25,28 @@ def test_a_matrix_with_no_root_rejects_only_its_own_point():
     covariance = np.stack([np.eye(2), -np.eye(2)])
     density = gaussian(np.zeros((2, 2)), covariance).log_density
     np.testing.assert_allclose(density, [-np.log(2 * np.pi), -np.inf])
+
+
+@pytest.mark.parametrize("factorise", [cholesky, inverse_roots])
+@pytest.mark.parametrize("side", [3, 200])
+@pytest.mark.parametrize("fault", [-1.0, np.nan])
+def test_a_bad_matrix_spoils_no_other_in_its_batch(factorise, side, fault):
+    covariance = covariances(np.random.default_rng(side), 3, side)
+    expected = factorise(covariance)
+    covariance[1, -1, -1] = fault
+    covariance.flags.writeable = False
+    roots = factorise(covariance)
+    np.testing.assert_array_equal(roots[::2], expected[::2])
+    assert np.isnan(roots[1, -1, -1])
+
+
+@pytest.mark.parametrize("side", [1, 95, 96, 97, 191, 385, 511, 512, 600])
+def test_inverse_roots_whiten_on_both_sides_of_each_switch(side):
+    covariance = covariances(np.random.default_rng(side), 2, side) / side + np.eye(side)
+    before, roots = covariance.copy(), inverse_roots(covariance)
+    np.testing.assert_array_equal(covariance, before)
+    assert not np.triu(roots, 1).any()
+    assert np.abs(roots @ covariance @ roots.mT - np.eye(side)).max() < 1e-12
 
 
 @pytest.mark.parametrize("group", [[0, 1, 2, 3, 4, 5], [2, 0, 0, 2, 1, 2]])

@@ -197,6 +197,16 @@ def test_a_spent_budget_returns_its_draws_as_unconverged():
     assert np.isfinite(posterior.ess).all()
 
 
+@pytest.mark.parametrize("max_draws", [1, 65, 300])
+def test_any_budget_gives_usable_draws_of_a_curved_posterior(max_draws):
+    target = fitted(2, lambda z: z[:, 1:] - z[:, :1] ** 2, np.zeros(1), 0.03)
+    posterior = run(target, 0, max_draws=max_draws)
+    assert not posterior.converged
+    assert 0 < len(posterior.draws) <= max(max_draws, 32)
+    heights = target.posterior_misfit(posterior.draws).log_density
+    np.testing.assert_allclose(posterior.log_posterior.ravel(), heights)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_mirror_mode_is_found_among_false_peaks(seed):
     def model(z):

@@ -179,7 +179,7 @@ class Discrepancy:
     def _covariance(self, settings: Array) -> Array:
         xp, pairs = namespace(settings), self._pairs
         of_smooth, of_shapes, of_test = (x[:, *pairs.outputs] for x in self.sizes(settings))
-        smooth = matern(self._weights(settings) @ pairs.gaps)
+        smooth = matern(_weighted_sums(self._weights(settings), pairs.gaps))
         if len(self.scales) == 1:
             values = of_smooth * (smooth + pairs.products)
         else:
@@ -219,6 +219,13 @@ class _Pairs(NamedTuple):
     along_gaps: Floats  # [within], squared
     position: Indices  # [cells, cells]: which pair
     outputs: tuple[Indices, Indices]  # of each pair, or once for all
+
+
+def _weighted_sums(weights: Array, gaps: Floats) -> Array:
+    """`weights @ gaps` row by row, so that how threads split a batch changes no digit."""
+    if len(gaps) == 1:
+        return weights * gaps  # NumPy's products are slow over an axis of one
+    return namespace(weights).vecmat(weights, gaps)
 
 
 def _columns(data: Campaign, names: list[str]) -> dict[str, Column]:
