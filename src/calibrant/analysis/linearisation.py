@@ -8,9 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.model_error.embedded.treatment import LEAST_NOISE, Embedded
-from calibrant.model_error.errors_at import Errors, errors_at
 from calibrant.model_error.hierarchical.treatment import Hierarchical
-from calibrant.model_error.treatment import Treatment
+from calibrant.model_error.treatment import Errors, Treatment
 from calibrant.numerics.arrays import Floats, Indices, spaced
 from calibrant.numerics.whitening import Whitening
 from calibrant.parameters import Discrete, Parameter
@@ -109,7 +108,7 @@ class Linearisation:
 
     @cached_property
     def _errors(self) -> list[Errors]:
-        return errors_at(self.treatment, self.point)
+        return self.treatment.errors_at(self.point)
 
     @cached_property
     def _mean(self) -> Floats:

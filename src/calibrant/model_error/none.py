@@ -11,8 +11,8 @@ from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.cell_errors import CellErrors, Segments
 from calibrant.model_error.first_fit import least_squares
 from calibrant.model_error.problem import Problem
-from calibrant.model_error.sparse import Sparse, needs_approximation, references
-from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.sparse import Sparse, needs_approximation, reference, references
+from calibrant.model_error.treatment import Errors, Method, Plan, Predictive, State, Treatment
 from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, in_chunks
 from calibrant.numerics.gaussian import (
@@ -23,6 +23,8 @@ from calibrant.numerics.gaussian import (
     gaussian,
     leave_groups_out,
 )
+from calibrant.numerics.patched import Patched
+from calibrant.numerics.whitening import Whitening
 from calibrant.target import Target
 
 
@@ -102,6 +104,22 @@ class NoiseAndInputError(NoiseOnly):
             return Conditional(residuals, errors.marginal_variance, by_test)
 
         return in_chunks(evaluate, values, self._limit)
+
+    def errors_at(self, point: Floats) -> list[Errors]:
+        if max(map(len, self.problem.blocks)) <= reference.MOST_EXACT_CELLS:
+            return super().errors_at(point)
+        return [self._test_by_test(each, point) for each in self.errors]
+
+    def _test_by_test(self, error: BlockError, point: Floats) -> Errors:
+        block, levels = error.block, self.columns(point, error.unknowns)
+        fit = reference.FirstFit(self.problem, block, self.theta(point))
+        patched = Patched.of(
+            reference.patches(block),
+            lambda cells: fit.covariance(cells) + error.among(cells).covariance(levels)[0],
+            np.zeros((len(block), 1)),
+        )
+        mean = block.values - fit.residuals
+        return Errors(mean, patched.variance, Whitening.of_patches(patched.patches))
 
 
 @dataclass(frozen=True)

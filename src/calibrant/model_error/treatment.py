@@ -17,6 +17,7 @@ from calibrant.model_error.problem import Problem
 from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
 from calibrant.numerics.gaussian import Conditional, leave_groups_out
+from calibrant.numerics.whitening import Whitening
 from calibrant.parameters import Parameters
 from calibrant.settings import Section
 from calibrant.target import Target, log_prior
@@ -31,6 +32,20 @@ class Predictive(NamedTuple):
     mean: Floats
     model_error: Floats  # a variance
     emulator: Floats  # a variance
+
+
+class Errors(NamedTuple):
+    """Of one block's measurements, at one point."""
+
+    mean: Floats
+    variance: Floats
+    whitening: Whitening
+
+    @classmethod
+    def of(cls, mean: Floats, spread: Floats, whitening: Whitening | None = None) -> Errors:
+        """From `moments` for a batch of one, which give the whitening too unless it is known."""
+        variance = spread[0] if spread.ndim == 2 else spread[0].diagonal()
+        return cls(mean[0], variance, whitening or Whitening.of_spread(spread[0]))
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,10 @@ class Treatment(ABC):
     @abstractmethod
     def predict(self, values: Floats, query: Problem) -> Predictive:
         """At the cells of `query`, taken as new tests."""
+
+    def errors_at(self, point: Floats) -> list[Errors]:
+        """Per block of `fitted`, at [1, unknowns], with correlations however many the cells."""
+        return [Errors.of(*each) for each in self.moments(point)]
 
     def scatter(self, values: Floats, query: Problem) -> Floats | None:
         """[draws, points, cells]: true values with their model error, if that is no Gaussian."""

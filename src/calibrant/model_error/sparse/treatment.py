@@ -15,13 +15,12 @@ from calibrant.model_error.sparse.likelihood import Response, respond, term
 from calibrant.model_error.sparse.missed import Missed
 from calibrant.model_error.sparse.prediction import reach
 from calibrant.model_error.sparse.reference import MOST_EXACT_CELLS, FirstFit
-from calibrant.model_error.treatment import Treatment
+from calibrant.model_error.treatment import Errors, Treatment
 from calibrant.numerics.arrays import Floats, Indices, in_chunks
 from calibrant.numerics.gaussian import (
     Conditional,
     add_spreads,
 )
-from calibrant.numerics.whitening import Whitening
 from calibrant.target import Target
 
 BATCH = 32
@@ -71,11 +70,12 @@ class Sparse(Treatment):
             for x, own in pairs
         ]
 
-    def whitenings(self, point: Floats) -> list[Whitening]:
-        """Per block, of the likelihood's own covariance at [1, unknowns]."""
+    def errors_at(self, point: Floats) -> list[Errors]:
+        """The whitening is that of the likelihood's own covariance."""
+        theta = self.theta(point)
         return [
-            each.whitening(self.columns(point, each.error.unknowns), self.theta(point))
-            for each in self.sparse_blocks
+            Errors.of(*moments, each.whitening(self.columns(point, each.error.unknowns), theta))
+            for each, moments in zip(self.sparse_blocks, self.moments(point), strict=True)
         ]
 
     @cached_property
