@@ -8,7 +8,7 @@ import pytest
 import xarray
 from studies import LINE_STUDY, figures, line, line_study, write_line_study
 
-from calibrant import InputError, Study, calibrate, load
+from calibrant import InputError, Study, calibrate, load, sample
 from calibrant.results import folder
 
 AT = {"x": [0.25, 3.0]}
@@ -85,6 +85,12 @@ def test_a_function_for_no_data_set_is_refused_at_once():
     calibrate(both).save("two", report=False)
     with pytest.raises(InputError, match=r"several data sets.*'tube': function"):
         load("two", simulator=line)
+
+
+@pytest.mark.parametrize(("count", "seed"), [(1e3, None), ("5", None), (5, 0.5)])
+def test_a_count_or_seed_that_is_no_integer_is_refused(result, count, seed):
+    with pytest.raises(InputError, match=r"number of draws is|seed is"):
+        sample(result, count, seed=seed)
 
 
 def test_arviz_reads_the_posterior_and_agrees(result, tmp_path):

@@ -99,8 +99,16 @@ def test_local_slopes_stay_within_the_bounds():
         lambda: morris(np.sum, BOUNDS),
         lambda: local(curved, BOUNDS, [0, 0, 9]),
         lambda: local(curved, BOUNDS, [0, 0, 0], step=0),
+        lambda: sobol(ishigami, BOUNDS, samples=1e3),
+        lambda: morris(ishigami, BOUNDS, trajectories=2.5),
+        lambda: morris(ishigami, [[0, 1], [0]]),
     ],
 )
 def test_bad_arguments(call):
     with pytest.raises(InputError):
         call()
+
+
+def test_a_count_may_be_numpys():
+    first = sobol(ishigami, BOUNDS, samples=np.int64(64)).first
+    np.testing.assert_array_equal(first, sobol(ishigami, BOUNDS, samples=64).first)

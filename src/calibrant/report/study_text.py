@@ -10,7 +10,7 @@ from calibrant.study import Study
 from calibrant.study.source import key as key_in
 
 WITHHELD = "(withheld)"
-# Any other key of a simulator is withheld: arguments, addresses and settings can hold passwords.
+# Any other key of a simulator is withheld: a command line, address or config can hold passwords.
 _HARMLESS = {
     *("calling", "timeout", "results", "extract", "finished", "line_limit", "syntax", "protocol"),
     *("dakota_format", "verbatim", "sheet", "columns", "model", "version", "arguments"),

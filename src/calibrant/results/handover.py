@@ -1,5 +1,6 @@
 """Parameter draws and fitted distributions for the next code."""
 
+from numbers import Integral
 from typing import Literal, get_args
 
 import numpy as np
@@ -32,6 +33,8 @@ def sample(
             problem = "Wilks' confidence holds for independent draws, not for a Latin hypercube."
             raise InputError(problem, "Sample at random.")
         chosen = draws[wilks_rows(result, count, rng)]
+    elif not isinstance(count, Integral):
+        raise InputError(f"The number of draws is {count!r}.", "Give an integer.")
     elif not 1 <= count <= MOST_DRAWS:
         raise InputError(f"Cannot make {count:,} draws.", f"Ask for 1 to {MOST_DRAWS:,}.")
     elif design == "lhs":
@@ -47,8 +50,8 @@ def handed_over(result: Result) -> Floats:
 
 
 def generator(result: Result, seed: int | None) -> Generator:
-    if seed is not None and seed < 0:
-        raise InputError(f"The seed is {seed}.", "Give a whole number from 0 up.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"The seed is {seed!r}.", "Give a whole number from 0 up.")
     study = result.study
     return np.random.default_rng([study.settings.seed if seed is None else seed, *b"next code"])
 

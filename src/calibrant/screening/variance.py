@@ -40,7 +40,7 @@ def sobol(
 
 
 def sequence_length(samples: int) -> int:
-    return 1 << (max(samples // SEQUENCES, 1).bit_length() - 1)
+    return 1 << (max(int(samples) // SEQUENCES, 1).bit_length() - 1)
 
 
 def trades(samples: int, parameters: int, rng: Generator) -> Floats:
