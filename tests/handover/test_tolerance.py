@@ -38,7 +38,10 @@ class InProcess(Runner):
     ],
 )
 def test_the_stated_confidence_holds(kind, label, monkeypatch):
-    monkeypatch.setattr(tolerance, "runner_for", lambda _, source, *__: InProcess(source.simulator))
+    def in_process(study, source, store, _):
+        return InProcess(source.simulator, study.settings.execution, store)
+
+    monkeypatch.setattr(tolerance, "runner_for", in_process)
     result, wilks = bent(kind), Wilks(0.975, 0.3)
     found = [tolerance_limits(result, AT, wilks, seed=seed) for seed in range(150)]
     bound = result.predict(AT, noise=False)["q975"][0]
