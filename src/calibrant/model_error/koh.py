@@ -98,8 +98,7 @@ class KennedyOHagan(Treatment):
         np.subtract(self.problem.data.values, residuals, out=residuals)
         for index, error in enumerate(self.errors):
             for position, kernel in enumerate(error.kernels):
-                if spans := [query.data.cells[x] for x in kernel.scales if x in query.data.cells]:
-                    cells = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+                if len(cells := _cells_of(kernel, query.data)):
                     places = kernel.locate(query.data, shapes)
                     shift, model_error[:, cells] = self.discrepancy_at(
                         values, residuals[:, error.block.cells], index, position, places
@@ -144,7 +143,7 @@ class KennedyOHagan(Treatment):
             settings = error.settings(self.columns(values, error.unknowns))
             for kernel, own, drawn in zip(error.kernels, error.cells, settings, strict=True):
                 if spans := [data.cells[name] for name in kernel.scales if name in data.cells]:
-                    cells = np.r_[*spans]
+                    cells = np.concatenate([np.arange(span.start, span.stop) for span in spans])
                     left = _unexplained(kernel, drawn, noise[own], data, shapes)
                     covariance[np.ix_(cells, cells)] = sum(left) / len(drawn)
         return covariance
@@ -207,6 +206,13 @@ def _unexplained(
         measured = add_diagonal(known.covariance(setting[None]), noise[nearest])
         reach = inverse_roots(measured)[0] @ known.cross(setting, places)
         yield there.covariance(setting[None])[0] - reach.T @ reach
+
+
+def _cells_of(kernel: Discrepancy, data: Campaign) -> Indices:
+    """Those of the kernel's outputs, in its own order."""
+    spans = [data.cells[name] for name in kernel.scales if name in data.cells]
+    ranges = (np.arange(span.start, span.stop) for span in spans)
+    return np.concatenate([np.empty(0, np.intp), *ranges])
 
 
 def _slopes(problem: Problem, centre: Floats, nudged: Floats) -> Floats:
