@@ -142,8 +142,7 @@ class KennedyOHagan(Treatment):
             noise = error.block.noise_variance(levels).mean(axis=0)
             settings = error.settings(self.columns(values, error.unknowns))
             for kernel, own, drawn in zip(error.kernels, error.cells, settings, strict=True):
-                if spans := [data.cells[name] for name in kernel.scales if name in data.cells]:
-                    cells = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+                if len(cells := _cells_of(kernel, data)):
                     left = _unexplained(kernel, drawn, noise[own], data, shapes)
                     covariance[np.ix_(cells, cells)] = sum(left) / len(drawn)
         return covariance

@@ -216,7 +216,8 @@ def _bounded(log_scale: Floats) -> Floats:
 def _basis(points: Floats, functions: Indices) -> Floats:
     """These rising rows, the first included, of: one, each column, each column at every hinge."""
     knots, columns = np.divmod(functions - 1, points.shape[1])
-    values, first_hinge = points.T[columns], knots.searchsorted(1)
+    values: Floats = points.T[columns]
+    first_hinge = knots.searchsorted(1)
     values[0] = 1
     hinges = values[first_hinge:] - KNOTS[knots[first_hinge:] - 1, None]
     values[first_hinge:] = np.sqrt(hinges * hinges + 0.3)
