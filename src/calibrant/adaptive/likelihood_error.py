@@ -34,7 +34,9 @@ class Term:
     @cached_property
     def _scaled(self) -> Floats:
         size = self.process.size(self.inputs, self.unit[:, None])
-        return self.weights * size * self.process.sample.scale * self.process.posterior.amplitude
+        amplitude = self.process.sample.scale * self.process.posterior.amplitude
+        scaled: Floats = self.weights * size * amplitude
+        return scaled
 
     @cached_property
     def _centres(self) -> tuple[Floats, Floats]:
@@ -58,7 +60,8 @@ class Term:
         covariance: Floats = prior * correlation(theta, theta) - self._white @ self._white.T
         # Blur stands for an error of the emulator, unlike the nugget, which any run would share.
         blur = self.nuggets(self.unit) - self.process.kernel.nugget
-        return covariance + np.diag(blur * np.vecdot(self._scaled, self._scaled))
+        covariance += np.diag(blur * np.vecdot(self._scaled, self._scaled))
+        return covariance
 
     def nuggets(self, unit: Floats) -> Floats:
         nuggets = self.process.kernel.nuggets(self.process.sample.unit_parameters(unit))

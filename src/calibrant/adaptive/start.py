@@ -14,15 +14,17 @@ from calibrant.predictor import Spread
 from calibrant.runs import Run
 
 MOST_TRIED = 200  # of each data set's runs, the latest
+FEWEST_TRIED, MOST_PREDICTED = 8, 200_000  # the second over all the runs and cells
 
 
 def best_start(problem: Problem, designs: Sequence[Sequence[Run]]) -> Floats:
     """In the sampler's coordinates: the nominal values, or those of a run if they fit better."""
     parameters = problem.parameters
     best = parameters.nominal
+    count = np.clip(MOST_PREDICTED // len(problem.data.values), FEWEST_TRIED, MOST_TRIED)
     for runs in designs:
         named = parameters.named(best)
-        rows = [{**named, **run.parameters} for run in runs[-MOST_TRIED:]]
+        rows = [{**named, **run.parameters} for run in runs[-count:]]
         theta = np.array([best, *([row[name] for name in parameters.names] for row in rows)])
         best = theta[misfits(problem, theta).argmin()]
     return np.clip(parameters.to_normal(best), -5, 5)
