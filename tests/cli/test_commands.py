@@ -48,6 +48,10 @@ def test_an_unconverged_run_saves_its_results_and_exits_3(tmp_path):
     assert "NOT converged" in done.stdout
     assert not summary["converged"]
     assert summary["findings"][0]["code"] == "unconverged"
+    done = command("predict", "results", "--at", "data.csv")
+    assert done.returncode == 3
+    assert "did NOT converge" in done.stderr
+    assert pd.read_csv(io.StringIO(done.stdout))["mean"].notna().all()
 
 
 def test_allocate_lists_every_test():

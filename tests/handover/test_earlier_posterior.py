@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 from studies import LINE_STUDY, conjugate, design, line_data, line_study, write_line_study
+from typer.testing import CliRunner
 
 from calibrant import InputError, Study, calibrate, load
+from calibrant.cli import app
 from calibrant.parameters import Continuous
 from calibrant.parameters.reshaped import fit_knots, reshaped
 
@@ -111,6 +113,14 @@ def test_a_posterior_that_would_be_misstated_is_refused(first):
     calibrate(line_study(sampler={"max_draws": 200})).save(first)
     with pytest.raises(InputError, match="did not converge"):
         line_study(parameters=TAKEN)
+
+
+@pytest.mark.parametrize("name", ["check", "run"])
+def test_commands_refuse_to_replace_the_prior_s_results(first, name):
+    text = LINE_STUDY.replace("normal = [0, 1]", 'posterior = "first"')
+    words = [name, str(write_line_study(first.parent, text)), "--out", "first"]
+    with pytest.raises(InputError, match="would replace"):
+        CliRunner().invoke(app, words, catch_exceptions=False)
 
 
 def test_a_study_cannot_feed_on_its_own_results(first):

@@ -1,25 +1,21 @@
 """The tables that end a comparison."""
 
-import sys
 from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from calibrant.cli.display import plain_table
+from calibrant.cli.display import plain_console, plain_table
 from calibrant.report.wording import short, to_precision
 
-LOG_WIDTH = 110
 COLUMN_WIDTH = 18  # of a mean with its sd
 
 
 def show_comparison(summary: dict[str, Any], folder: Path) -> None:
-    width = None if sys.stdout.isatty() else LOG_WIDTH
-    console = Console(highlight=False, markup=False, emoji=False, width=width)
+    console = plain_console()
     scored, rows = summary["scored"], summary["candidates"]
     if scored["tests"]:
         how = "held out" if scored["held_out"] else "left out in turn"

@@ -1,7 +1,7 @@
 """The tables that end a run."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,49 +14,17 @@ from rich.text import Text
 from calibrant.report.wording import paragraphs, short, to_precision
 
 SHOWN_CORRELATIONS = 3
+LOG_WIDTH = 110  # a log file has no edge to fold at
 
 
 def show_summary(summary: dict[str, Any], folder: Path) -> None:
-    # A log file has no edge to fold at.
-    console = Console(
-        highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 110
-    )
-    levels = {
-        name: figures
-        for name, figures in summary["model_error_parameters"].items()
-        if name.endswith(("amplitude", ".spread", ".noise"))
-    }
-    tables = [_marginals("Parameter", summary["parameters"])]
-    if levels:
-        tables.append(_marginals("Model error and noise", levels))
-    if "embedding" in summary:
-        embedded = summary["embedding"]["parameters"].items()
-        sizes = [(name, short(x["sd"]), _correlations(name, x)) for name, x in embedded]
-        width = 3 if any(row[2] for row in sizes) else 2
-        header = ("Model error embedded in", "sd", "correlation with")
-        tables.append(plain_table(header[:width], (row[:width] for row in sizes)))
-    if summary["validation"]:
-        held_out = len(summary["tests"]["holdout"])
-        title = f"{held_out} held-out test{'s' * (held_out > 1)}"
-        title = title if held_out else "Each test left out"
-        rows = (_scores(name, x) for name, x in summary["validation"].items())
-        tables.append(plain_table((title, "RMSE", "at nominal", "CRPS", "in 95% interval"), rows))
-    if summary["emulator"]:
-        rows = (
-            (name, short(x["q2"], ".4f"), short(x["loo_rmse"]), short(x["coverage"], ".0%"))
-            for name, x in summary["emulator"].items()
-        )
-        tables.append(
-            plain_table(("Emulator", "Q2", "leave-one-out RMSE", "in 95% interval"), rows)
-        )
-    for table in tables:
+    console = plain_console()
+    for table in _tables(summary):
         console.print("", table)
     console.print()
     _show_findings(console, summary["findings"])
-    runs, state = (
-        summary["simulator_runs"],
-        "Converged" if summary["converged"] else "NOT converged",
-    )
+    runs = summary["simulator_runs"]
+    state = "Converged" if summary["converged"] else "NOT converged"
     count = len(summary["findings"])
     console.print(
         f"{state}, with model error {summary['model_error']!r} and {count or 'no'} "
@@ -66,6 +34,35 @@ def show_summary(summary: dict[str, Any], folder: Path) -> None:
         f"Runs: {runs['new']:,} new, {runs['reused']:,} reused, {runs['failed']:,} failed."
     )
     console.print(f"Results are in {folder}", soft_wrap=True)
+
+
+def _tables(summary: dict[str, Any]) -> Iterator[Table]:
+    levels = {
+        name: figures
+        for name, figures in summary["model_error_parameters"].items()
+        if name.endswith(("amplitude", ".spread", ".noise"))
+    }
+    yield _marginals("Parameter", summary["parameters"])
+    if levels:
+        yield _marginals("Model error and noise", levels)
+    if "embedding" in summary:
+        embedded = summary["embedding"]["parameters"].items()
+        sizes = [(name, short(x["sd"]), _correlations(name, x)) for name, x in embedded]
+        width = 3 if any(row[2] for row in sizes) else 2
+        header = ("Model error embedded in", "sd", "correlation with")
+        yield plain_table(header[:width], (row[:width] for row in sizes))
+    if summary["validation"]:
+        held_out = len(summary["tests"]["holdout"])
+        title = f"{held_out} held-out test{'s' * (held_out > 1)}"
+        title = title if held_out else "Each test left out"
+        rows = (_scores(name, x) for name, x in summary["validation"].items())
+        yield plain_table((title, "RMSE", "at nominal", "CRPS", "in 95% interval"), rows)
+    if summary["emulator"]:
+        rows = (
+            (name, short(x["q2"], ".4f"), short(x["loo_rmse"]), short(x["coverage"], ".0%"))
+            for name, x in summary["emulator"].items()
+        )
+        yield plain_table(("Emulator", "Q2", "leave-one-out RMSE", "in 95% interval"), rows)
 
 
 def _scores(name: str, scores: dict[str, Any]) -> tuple[str, ...]:
@@ -105,6 +102,11 @@ def _marginals(title: str, marginals: dict[str, Any]) -> Table:
         for name, x in marginals.items()
     )
     return plain_table((title, "mean", "sd", "2.5%", "97.5%", "ESS", "R-hat"), rows)
+
+
+def plain_console() -> Console:
+    width = None if sys.stdout.isatty() else LOG_WIDTH
+    return Console(highlight=False, markup=False, emoji=False, width=width)
 
 
 def plain_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -14,20 +14,33 @@ LOG_SECONDS = 30
 
 
 class Lines(Progress):
+    """A stage that comes round again, as in each wave of runs, is named only after a silence."""
+
     def __init__(self) -> None:
-        self._stage, self._total, self._shown = "", 0, 0.0
+        self._stage, self._total, self._written = "", 0, time.monotonic()
+        self._named: set[str] = set()  # since the last message
 
     def say(self, message: str) -> None:
-        sys.stderr.write(f"{message}\n")
+        self._named.clear()
+        self._write(message)
 
     def start(self, stage: str, total: int | None = None) -> None:
-        self._stage, self._total, self._shown = stage, total or 0, time.monotonic()
-        self.say(f"{stage}...")
+        self._stage, self._total = stage, total or 0
+        if stage not in self._named or self._long_silent:
+            self._named.add(stage)
+            self._write(f"{stage}...")
 
     def update(self, done: int, detail: str = "") -> None:
-        if time.monotonic() - self._shown > LOG_SECONDS:
-            self._shown = time.monotonic()
-            self.say(f"{self._stage}: {done} of {self._total} {detail}".rstrip())
+        if self._long_silent:
+            self._write(f"{self._stage}: {done} of {self._total} {detail}".rstrip())
+
+    @property
+    def _long_silent(self) -> bool:
+        return time.monotonic() - self._written > LOG_SECONDS
+
+    def _write(self, line: str) -> None:
+        self._written = time.monotonic()
+        sys.stderr.write(f"{line}\n")
 
 
 class Bar(Progress):

@@ -1,14 +1,30 @@
 """From a study to results, and from results to predictions."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from calibrant.cli.arguments import Out, Report, Results, StudyFile, app
-
-NOT_CONVERGED = 3
+from calibrant.cli.arguments import (
+    At,
+    Dataset,
+    Noise,
+    Out,
+    Report,
+    Results,
+    StudyFile,
+    app,
+    results_folder,
+)
+from calibrant.cli.output import (
+    NOT_CONVERGED,
+    exit_if_unconverged,
+    print_columns,
+    print_predictions,
+    say,
+)
 
 
 @app.command()
@@ -24,7 +40,7 @@ def run(study_file: StudyFile, out: Out = None, report: Report = True) -> None:
     from calibrant.workflow.running import store_beside
 
     study = Study.from_file(study_file)
-    folder = out or study_file.parent / "results"
+    folder = results_folder(study_file, out)
     study.check_destination(folder)
     check_replaceable(folder, possible_files(study) + [REPORT] * report)
     with terminal_progress() as progress:
@@ -39,35 +55,30 @@ def run(study_file: StudyFile, out: Out = None, report: Report = True) -> None:
 @app.command()
 def predict(
     folder: Results,
-    at: Annotated[Path, typer.Option(metavar="FILE", help="A table of inputs.")],
-    noise: Annotated[
-        bool, typer.Option(help="Predict a new measurement, or else the true value.")
-    ] = True,
+    at: At,
+    noise: Noise = True,
     at_map: Annotated[bool, typer.Option("--map", help="At the joint maximum alone.")] = False,
-    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    dataset: Dataset = None,
 ) -> None:
     """Predict at new inputs, as CSV on standard output."""
-    from contextlib import redirect_stdout
-
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.results import load
 
     with redirect_stdout(sys.stderr):  # whatever the simulator prints is not part of the table
-        made = load(folder).predictions(at, noise=noise, at_map=at_map, dataset=dataset)
-    write_csv(sys.stdout, made.columns)
-    sys.stderr.writelines(f"{finding.code}: {finding.message}\n" for finding in made.findings)
+        result = load(folder)
+        made = result.predictions(at, noise=noise, at_map=at_map, dataset=dataset)
+    print_predictions(made)
+    exit_if_unconverged(result)
 
 
 @app.command()
 def allocate(study_file: StudyFile) -> None:
     """Split the tests by Wu's method, as CSV on standard output."""
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.study import Study
     from calibrant.study.allocation import allocation_table
 
     columns, notes = allocation_table(Study.from_file(study_file))
-    sys.stderr.writelines(f"{note}\n" for note in notes)
-    write_csv(sys.stdout, columns)
+    say(*notes)
+    print_columns(columns)
 
 
 @app.command()
@@ -79,4 +90,4 @@ def example(
     from calibrant.examples import write_example
 
     write_example(name, folder)
-    sys.stderr.write(f"Next: calibrant run {folder / 'study.toml'}\n")
+    say(f"Next: calibrant run {folder / 'study.toml'}")

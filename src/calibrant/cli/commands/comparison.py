@@ -1,13 +1,14 @@
 """Treatments of model error, or rival simulators, side by side."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from calibrant.cli.arguments import Report, app
-from calibrant.cli.commands.calibration import NOT_CONVERGED
+from calibrant.cli.arguments import At, Dataset, Noise, Report, app
+from calibrant.cli.output import NOT_CONVERGED, print_predictions, say
 
 
 @app.command()
@@ -52,25 +53,19 @@ def compare(
 @app.command()
 def average(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A comparison's folder.")],
-    at: Annotated[Path, typer.Option(metavar="FILE", help="A table of inputs.")],
+    at: At,
     weights: Annotated[
         Literal["stacking", "evidence"], typer.Option(help="How to weigh the candidates.")
     ] = "stacking",
-    noise: Annotated[
-        bool, typer.Option(help="Predict a new measurement, or else the true value.")
-    ] = True,
-    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    noise: Noise = True,
+    dataset: Dataset = None,
 ) -> None:
     """Predict from all of a comparison's candidates, as CSV on standard output."""
-    from contextlib import redirect_stdout
-
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.workflow.comparison.result import load_comparison
 
     comparison = load_comparison(folder)
     shares = (f"{name} {share:.1%}" for name, share in comparison.weights(weights).items())
-    sys.stderr.write(f"Weights by {weights}: {', '.join(shares)}.\n")
+    say(f"Weights by {weights}: {', '.join(shares)}.")
     with redirect_stdout(sys.stderr):
         made = comparison.predictions(at, weights=weights, noise=noise, dataset=dataset)
-    write_csv(sys.stdout, made.columns)
-    sys.stderr.writelines(f"{finding.code}: {finding.message}\n" for finding in made.findings)
+    print_predictions(made)

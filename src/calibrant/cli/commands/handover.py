@@ -1,21 +1,19 @@
 """From results to the next code, and to the next experiment."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from calibrant.cli.arguments import Results, app
-from calibrant.cli.commands.calibration import NOT_CONVERGED
+from calibrant.cli.arguments import At, Dataset, Results, app
+from calibrant.cli.output import exit_if_unconverged, print_columns, say
 from calibrant.errors import InputError, SimulatorError
 
 if TYPE_CHECKING:
     from calibrant.analysis.wilks import Wilks
-    from calibrant.results import Result
 
-At = Annotated[Path, typer.Option(metavar="FILE", help="A table of inputs.")]
-Dataset = Annotated[str | None, typer.Option(help="Which, if the study has several.")]
 Seed = Annotated[int | None, typer.Option(help="Default: the study's.")]
 Coverage = Annotated[float | None, typer.Option(help="The share to bound. Default: 0.95.")]
 Confidence = Annotated[float | None, typer.Option(help="That it is bounded. Default: 0.95.")]
@@ -38,7 +36,6 @@ def sample(
     seed: Seed = None,
 ) -> None:
     """Draw parameters for the next code, as CSV on standard output."""
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.results import handover, load
 
     wilks = wilks or any(each is not None for each in (coverage, confidence, order, side))
@@ -48,12 +45,12 @@ def sample(
         )
     size = _wilks(coverage, confidence, order, side) if count is None else count
     result = load(folder)
-    write_csv(sys.stdout, handover.sample(result, size, design=design, seed=seed))
+    print_columns(handover.sample(result, size, design=design, seed=seed))
     if not isinstance(size, int):
-        _say(_statement(size))
+        say(_statement(size))
     elif size > (stored := len(result.fit.values)):
-        _say(f"There are {stored:,} posterior draws, so some repeat. Raise `sampler.ess` for more.")
-    _finish(result)
+        say(f"There are {stored:,} posterior draws, so some repeat. Raise `sampler.ess` for more.")
+    exit_if_unconverged(result)
 
 
 @app.command()
@@ -70,8 +67,8 @@ def export(
     result = load(folder)
     joint = distributions(result)
     sys.stdout.write(export.export(joint, form))
-    _say(*joint.warnings)
-    _finish(result)
+    say(*joint.warnings)
+    exit_if_unconverged(result)
 
 
 @app.command()
@@ -91,9 +88,7 @@ def tolerance(
     seed: Seed = None,
 ) -> None:
     """Tolerance limits from real runs at new inputs, as CSV on standard output."""
-
     from calibrant.cli.progress import terminal_progress
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.results import load
     from calibrant.study import Study
     from calibrant.workflow.running import store_beside
@@ -114,31 +109,28 @@ def tolerance(
             store=store_beside(folder),
             progress=progress,
         )
-    write_csv(sys.stdout, columns)
-    _say(_statement(wilks), f"Model error: {'; '.join(dict.fromkeys(columns['model_error']))}.")
+    print_columns(columns)
+    say(_statement(wilks), f"Model error: {'; '.join(dict.fromkeys(columns['model_error']))}.")
     if columns["extrapolated"].any():
-        _say("Rows marked `extrapolated` lie outside the tested inputs: nothing checks them.")
+        say("Rows marked `extrapolated` lie outside the tested inputs: nothing checks them.")
     if (most := columns["failed"].max()) >= wilks.order:
         raise SimulatorError(
             f"Up to {most} runs failed at one set of inputs, so its limits are infinite.",
             "Make the simulator work there. --order N, chosen beforehand, bears N - 1 failures.",
         )
-    _finish(result)
+    exit_if_unconverged(result)
 
 
 @app.command("next")
 def next_experiment(folder: Results, at: At, dataset: Dataset = None) -> None:
     """Rank candidate experiments by expected information, as CSV on standard output."""
-    from contextlib import redirect_stdout
-
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.results import load
     from calibrant.results.next_experiment import rank_experiments
 
     with redirect_stdout(sys.stderr):
         columns = rank_experiments(result := load(folder), at, dataset=dataset)
-    write_csv(sys.stdout, columns)
-    _finish(result)
+    print_columns(columns)
+    exit_if_unconverged(result)
 
 
 def _wilks(
@@ -164,13 +156,3 @@ def _statement(wilks: Wilks) -> str:
         f"{100 * wilks.coverage:g}% of outcomes with {wilks.confidence_with(wilks.size):.2%} "
         "confidence, for each output and point on its own."
     )
-
-
-def _say(*lines: str) -> None:
-    sys.stderr.writelines(f"{line}\n" for line in lines)
-
-
-def _finish(result: Result) -> None:
-    if not result.summary["converged"]:
-        _say("The calibration did NOT converge, so do not rely on this. See its findings.")
-        raise typer.Exit(NOT_CONVERGED)

@@ -1,8 +1,7 @@
 """From saved results to their report."""
 
-import sys
-
 from calibrant.cli.arguments import Results, app
+from calibrant.cli.output import say
 
 
 @app.command()
@@ -11,5 +10,5 @@ def report(folder: Results) -> None:
     from calibrant.results import load
     from calibrant.results.report import REPORT, write_report
 
-    sys.stderr.writelines(f"{fault}\n" for fault in write_report(load(folder), folder))
-    sys.stderr.write(f"The report is {folder / REPORT}\n")
+    say(*write_report(load(folder), folder))
+    say(f"The report is {folder / REPORT}")

@@ -1,12 +1,12 @@
 """Before a study is run: what it will cost, and which runs to make elsewhere."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from calibrant.cli.arguments import Out, StudyFile, app
+from calibrant.cli.arguments import Dataset, Out, StudyFile, app, results_folder
+from calibrant.cli.output import print_columns
 from calibrant.errors import InputError
 
 
@@ -20,7 +20,8 @@ def check(study_file: StudyFile, out: Out = None) -> None:
     from calibrant.workflow import cost
     from calibrant.workflow.running import store_beside
 
-    study, folder = Study.from_file(study_file), out or study_file.parent / "results"
+    study, folder = Study.from_file(study_file), results_folder(study_file, out)
+    study.check_destination(folder)
     check_replaceable(folder, possible_files(study))
     with terminal_progress() as progress:
         cost.check(study, store_beside(folder), progress)
@@ -39,21 +40,20 @@ def simulate(
     at: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of inputs. Default: the tests.")
     ] = None,
-    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    dataset: Dataset = None,
     out: Out = None,
 ) -> None:
     """Run the simulator at given parameters, as CSV on standard output."""
     from calibrant.cli.progress import terminal_progress
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.study import Study
     from calibrant.workflow.running import store_beside
     from calibrant.workflow.simulation import simulated
 
     parameters = dict(map(_assignment, values or ()))
-    study, store = Study.from_file(study_file), store_beside(out or study_file.parent / "results")
+    study, store = Study.from_file(study_file), store_beside(results_folder(study_file, out))
     with terminal_progress() as progress:
         columns = simulated(study, study.source(dataset), parameters, at, store, progress)
-    write_csv(sys.stdout, columns)
+    print_columns(columns)
 
 
 def _assignment(text: str) -> tuple[str, float]:
@@ -71,18 +71,16 @@ def design(
     count: Annotated[
         int | None, typer.Option("-n", metavar="N", help="How many runs. Default: emulator.runs.")
     ] = None,
-    dataset: Annotated[str | None, typer.Option(help="Which, if the study has several.")] = None,
+    dataset: Dataset = None,
     out: Out = None,
 ) -> None:
     """List runs to make elsewhere, as CSV on standard output."""
-
     from calibrant.cli.progress import terminal_progress
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.study import Study
     from calibrant.workflow import listing
     from calibrant.workflow.running import store_beside
 
-    study, store = Study.from_file(study_file), store_beside(out or study_file.parent / "results")
+    study, store = Study.from_file(study_file), store_beside(results_folder(study_file, out))
     with terminal_progress() as progress:
         columns = listing.design(study, count, dataset=dataset, store=store, progress=progress)
-    write_csv(sys.stdout, columns)
+    print_columns(columns)

@@ -1,12 +1,12 @@
 """Which parameters are worth calibrating."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from calibrant.cli.arguments import StudyFile, app
+from calibrant.cli.output import print_rows
 
 
 @app.command()
@@ -25,15 +25,12 @@ def screen(
     ] = None,
 ) -> None:
     """Rank the parameters and say which to keep, as CSV on standard output."""
-
     from calibrant.cli.progress import terminal_progress
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.study import Study
     from calibrant.workflow import screening
     from calibrant.workflow.running import store_beside
 
     study, store = Study.from_file(study_file), out and store_beside(out)
-    # Whatever the simulator prints is not part of the table.
     with terminal_progress() as progress:
         rows = screening.screen(study, method=method, runs=runs, store=store, progress=progress)
-    write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})
+    print_rows(rows)

@@ -1,11 +1,11 @@
 """How the answer moves with the split of the tests."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from calibrant.cli.arguments import Out, StudyFile, app
+from calibrant.cli.output import print_rows
 
 
 @app.command()
@@ -18,9 +18,7 @@ def sensitivity(
     out: Out = None,
 ) -> None:
     """Redo a modular study at other calibration shares, as CSV."""
-
     from calibrant.cli.progress import terminal_progress
-    from calibrant.formats.csv_writer import write_csv
     from calibrant.study import Study
     from calibrant.workflow.running import store_beside
     from calibrant.workflow.sensitivity import SHARES, share_sensitivity
@@ -28,4 +26,4 @@ def sensitivity(
     study, store = Study.from_file(study_file), out and store_beside(out)
     with terminal_progress() as progress:
         rows = share_sensitivity(study, share or SHARES, store=store, progress=progress)
-    write_csv(sys.stdout, {column: [row[column] for row in rows] for column in rows[0]})
+    print_rows(rows)

@@ -1,12 +1,12 @@
 """A first study file."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from calibrant.cli.arguments import app
+from calibrant.cli.output import say
 from calibrant.errors import InputError
 
 
@@ -31,4 +31,4 @@ def init(
             stream.write(text)
     except OSError as error:
         raise InputError(f"{error.strerror}.", "Name another file with --out.", file) from None
-    sys.stderr.write(f"Wrote {file}. Check its lines marked EDIT, then: calibrant check {file}\n")
+    say(f"Wrote {file}. Check its lines marked EDIT, then: calibrant check {file}")
