@@ -7,9 +7,9 @@ from functools import partial
 from queue import SimpleQueue
 
 from calibrant.execution.jobs import Attempts, Report
-from calibrant.execution.settings import cores
 from calibrant.execution.store import unusable
 from calibrant.execution.worker import CannotTravel, Workers, pack
+from calibrant.numerics.machine import cores
 from calibrant.progress import Progress
 from calibrant.runs import Run, Simulator, timeout_of
 from calibrant.simulators.processes import ExternalSimulator, Supervisor

@@ -1,11 +1,11 @@
 """The `[execution]` table: where and how runs are made. None of it changes what a run gives."""
 
-import os
 import re
 from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, model_validator
 
+from calibrant.numerics.machine import cores
 from calibrant.settings import Count, Section, refuse
 
 _ADDRESS = r"((tcp|tls|ucx|wss?)://)?([\w.-]+|\[[\w:.%]+\]):\d{1,5}"
@@ -78,7 +78,3 @@ class Execution(Section):
         if self.workers:
             return self.workers
         return self.slurm.jobs * self.slurm.runs_per_job if self.slurm else cores()
-
-
-def cores() -> int:
-    return os.process_cpu_count() or 1

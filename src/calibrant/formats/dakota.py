@@ -36,7 +36,7 @@ class _Field(NamedTuple):
 
 
 def read_scalar_data(
-    path: Path,
+    path: Path | str,
     inputs: Sequence[str],
     outputs: Sequence[str],
     *,
@@ -64,17 +64,16 @@ def read_scalar_data(
 
 
 def read_field_data(
-    folder: Path, inputs: Sequence[str], outputs: Sequence[str], along: str
+    folder: Path | str, inputs: Sequence[str], outputs: Sequence[str], along: str
 ) -> FieldData:
     """The files of `calibration_data`, as a row per experiment and coordinate.
 
     Outputs share rows where they share coordinates. Without coordinates, points count from 1.
     """
-    spreads = [f"{name}_sd" for name in outputs]
-    check_distinct(["test", *inputs, along, *outputs, *spreads], str(folder))
-    columns: dict[str, list[Any]] = {
-        name: [] for name in ["test", *inputs, along, *outputs, *spreads]
-    }
+    folder, spreads = Path(folder), [f"{name}_sd" for name in outputs]
+    headings = ["test", *inputs, along, *outputs, *spreads]
+    check_distinct(headings, str(folder))
+    columns: dict[str, list[Any]] = {name: [] for name in headings}
     covariances = []
     for test in range(1, _count_experiments(folder, outputs) + 1):
         settings = _configuration(folder / f"experiment.{test}.config", inputs)

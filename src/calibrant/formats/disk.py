@@ -1,7 +1,14 @@
-"""Finds out that a folder cannot be written, before any work is spent on filling it."""
+"""What a file holds, as a checksum, and whether a folder can be written."""
 
 import tempfile
+from hashlib import file_digest
 from pathlib import Path
+
+
+def file_checksum(file: Path) -> str:
+    """Saved results and run stores hold these, so the hash must not change."""
+    with file.open("rb") as stream:
+        return file_digest(stream, "sha256").hexdigest()
 
 
 def write_fault(folder: Path) -> str | None:

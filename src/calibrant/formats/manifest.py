@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from calibrant.errors import InputError
+from calibrant.formats.disk import file_checksum
 from calibrant.numerics.arrays import Floats
 
 FORMAT = 1
@@ -56,11 +57,6 @@ def check_draws(manifest: dict[str, Any], draws: Iterable[Floats], file: Path) -
     _require_unchanged(manifest, "draws", _values_checksum(draws), file)
 
 
-def bytes_checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return file_digest(stream, "sha256").hexdigest()
-
-
 @contextmanager
 def damage_reported(place: Path) -> Iterator[None]:
     """A damaged file can make its reader raise anything."""
@@ -96,7 +92,7 @@ def _values_checksum(arrays: Iterable[Floats]) -> str:
 
 def _checksum(folder: Path, name: str, manifest: dict[str, Any]) -> str:
     if not name.endswith(".json"):
-        return bytes_checksum(folder / name)
+        return file_checksum(folder / name)
     # Of what it says, since editors and git change indents and line ends.
     if name == MANIFEST:
         content = [manifest["study"], manifest["simulators"]]

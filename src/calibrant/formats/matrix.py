@@ -52,7 +52,7 @@ def _trimmed(row: Row) -> Row:
 
 
 def _is_header(row: Row) -> bool:
-    return not row.cells[0] or not any(is_numeric(cell.replace(",", ".")) for cell in row.cells)
+    return not row.cells[0] or not any(map(is_numeric, row.cells))
 
 
 def _numbers(row: Row, labelled: bool, side: int, separator: str, origin: Origin) -> list[float]:

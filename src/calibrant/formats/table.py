@@ -27,6 +27,7 @@ from calibrant.formats.cells import (
     unguard_formula,
 )
 from calibrant.formats.delimited import read_delimited
+from calibrant.formats.frames import Cells, copied_columns
 from calibrant.formats.headerless import read_headerless
 from calibrant.formats.layout import Origin
 from calibrant.formats.limits import check_size
@@ -34,8 +35,6 @@ from calibrant.formats.numbers import quoted
 from calibrant.formats.spreadsheet import is_spreadsheet, read_sheet
 from calibrant.formats.text import decode, read_bytes
 from calibrant.numerics.arrays import Floats, Indices
-
-type Column = Sequence[str] | NDArray[np.number]
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}")
 
@@ -46,7 +45,7 @@ class Table:
 
     source: str
     names: tuple[str, ...]
-    _columns: tuple[Column, ...]
+    _columns: tuple[Cells, ...]
     _row_numbers: Sequence[int]
     _row_word: str = "row"
     _separator: str | None = None  # None unless it was read from text
@@ -59,18 +58,8 @@ class Table:
     @classmethod
     def from_columns(cls, columns: Any, source: str) -> Self:
         """From a DataFrame, or a mapping of name to sequence."""
-        if (
-            not isinstance(columns, Mapping) and getattr(columns, "ndim", None) != 2
-        ) or not hasattr(columns, "items"):
-            shape = f" of shape {columns.shape}" if hasattr(columns, "shape") else ""
-            problem = f"A table cannot be made from a {type(columns).__name__}{shape}."
-            raise InputError(problem, "Pass a DataFrame, or a dict of columns.", source)
-        pairs = [(str(name), _own(values, name, source)) for name, values in columns.items()]
+        pairs = copied_columns(columns, source)
         rows = len(pairs[0][1]) if pairs else 0
-        for name, values in pairs:
-            if len(values) != rows:
-                problem = f"{name!r} has {len(values)} values, but {pairs[0][0]!r} has {rows}."
-                raise InputError(problem, "Give every column the same length.", source)
         check_size(source, rows, len(pairs))
         names = tuple(name for name, _ in pairs)
         return cls(source, names, tuple(values for _, values in pairs), range(1, rows + 1))
@@ -195,7 +184,7 @@ class Table:
     def _positions(self) -> dict[str, int]:
         return {name: j for j, name in enumerate(self.names)}
 
-    def _cells(self, name: str) -> Column:
+    def _cells(self, name: str) -> Cells:
         return self._columns[self._position(name)]
 
     def _position(self, name: str) -> int:
@@ -267,25 +256,8 @@ def check_distinct(names: Sequence[str], source: str) -> None:
             raise InputError(problem, "Give each column its own name.", source)
 
 
-def _own(values: Any, name: object, source: str) -> Column:
-    """A copy that the caller cannot change: numbers as they are, anything else as text."""
-    typed = hasattr(values, "dtype")
-    array = np.array(values, dtype=None if typed else object)
-    if array.ndim != 1:
-        problem = f"{name!r} is not one column of values."
-        raise InputError(problem, "Give it a list with one value per row.", source)
-    if np.ma.isMaskedArray(values):
-        array = np.array(values.tolist(), dtype=object)
-    if array.dtype.kind in "fiu":
-        return array
-    plain = (each.item() if isinstance(each, np.floating) else each for each in array)
-    return tuple(
-        "" if type(each).__name__ in ("NAType", "NaTType") else spell(each) for each in plain
-    )
-
-
 def read_table(
-    path: Path,
+    path: Path | str,
     expected: Sequence[str] = (),
     sheet: str | None = None,
     *,
@@ -296,7 +268,7 @@ def read_table(
     `expected` names help to find the header and the separator; one that is absent is an error
     only once it is asked for. `columns` names every column of a text file that has no header.
     """
-    return parse_table(read_bytes(path), str(path), expected, sheet, columns)
+    return parse_table(read_bytes(Path(path)), str(path), expected, sheet, columns)
 
 
 def parse_table(

@@ -38,12 +38,17 @@ class Expansion(NamedTuple):
 
 
 def read_data(
-    xdata: Path, ydata: Path, inputs: Sequence[str], output: str, sd: Path | None = None
+    xdata: Path | str,
+    ydata: Path | str,
+    inputs: Sequence[str],
+    output: str,
+    sd: Path | str | None = None,
 ) -> Table:
     """Columns `test`, the inputs, the output and, given a file of sds, `<output>_sd`.
 
     Each line is a test, and each replicate on it a row.
     """
+    xdata, ydata, sd = Path(xdata), Path(ydata), None if sd is None else Path(sd)
     check_distinct(["test", *inputs, output, f"{output}_sd"], str(ydata))
     x, y = read_matrix(xdata), read_number_rows(ydata)
     _refuse_gap(ydata, list(y))
@@ -82,8 +87,11 @@ def _check_rows(path: Path, rows: int, other: Path, other_rows: int) -> None:
         raise InputError(problem, "Give them the same rows in the same order.", path)
 
 
-def read_expansion(index_file: Path, coefficient_file: Path, pc_type: str = "LU") -> Expansion:
+def read_expansion(
+    index_file: Path | str, coefficient_file: Path | str, pc_type: str = "LU"
+) -> Expansion:
     """A multi-index file, and coefficients with a row per term and a column per output."""
+    index_file, coefficient_file = Path(index_file), Path(coefficient_file)
     if pc_type == "nHG":
         raise InputError(
             "PyTUQ's nHG polynomials are not normalised as it states, so their scale is unclear.",
@@ -110,12 +118,12 @@ def _read_indices(path: Path) -> Indices:
     return degrees.astype(np.intp)
 
 
-def read_surrogate(folder: Path, layout: str, *, prediction: bool = False) -> Expansion:
+def read_surrogate(folder: Path | str, layout: str, *, prediction: bool = False) -> Expansion:
     """The files behind `model_inf -f LAYOUT`; with `prediction`, those of its prediction points.
 
     `pc` and `pcs` have an output per row of xdata. `pcx` has one, in the parameters and then x.
     """
-    suffix = "_pred.dat" if prediction else ".dat"
+    folder, suffix = Path(folder), "_pred.dat" if prediction else ".dat"
     match layout:
         case "pc":
             # The prediction points share the data's multi-indices.

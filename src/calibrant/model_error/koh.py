@@ -164,6 +164,7 @@ class SparseKennedyOHagan(Sparse, KennedyOHagan):
 class KohMethod(Method):
     kind: Literal["koh"] = "koh"
     shared: Annotated[bool, Field(strict=True)] = False
+    takes_correlated_noise = True
 
     def plan(self, parameters: Parameters, data: Campaign) -> Plan:
         most = max(len(dataset.series) for dataset in data.datasets)

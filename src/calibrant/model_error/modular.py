@@ -149,6 +149,7 @@ class ModularMethod(Method):
     initial_share: Share = 0.05
     uniformity: Literal["wrap-around", "centred"] = "wrap-around"
     needs_nominal = True
+    takes_correlated_noise = True
 
     def allocations(self, data: Campaign) -> list[Allocation]:
         """One for each data set."""

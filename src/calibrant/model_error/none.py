@@ -129,6 +129,7 @@ class SparseNoise(Sparse, NoiseOnly):
 
 class NoneMethod(Method):
     kind: Literal["none"] = "none"
+    takes_correlated_noise = True
 
     def fit(self, problem: Problem, real: Problem, plan: Plan, rng: Generator) -> State:
         if not needs_approximation(problem, [block for block in problem.blocks if block.links]):

@@ -200,6 +200,7 @@ class Method(Section, ABC):
 
     kind: str
     needs_nominal: ClassVar[bool] = False
+    takes_correlated_noise: ClassVar[bool] = False
 
     @property
     def tags(self) -> tuple[str, ...]:

@@ -12,13 +12,17 @@ from calibrant.numerics.arrays import Array, chunks, joined, namespace
 THREAD_NUMBERS = 100_000  # with fewer to work on, a thread costs more than it saves
 
 
+def cores() -> int:
+    return os.process_cpu_count() or 1
+
+
 def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> T:
     """`function(*batches)`, with the rows shared among the cores. It must call no user's code.
 
     `numbers` is the size of one row's largest array.
     """
     count = len(batches[0])
-    threads = min(os.process_cpu_count() or 1, count, count * numbers // THREAD_NUMBERS)
+    threads = min(cores(), count, count * numbers // THREAD_NUMBERS)
     if threads < 2 or namespace(*batches) is not np:
         return function(*batches)
     first, *others = ([x[part] for x in batches] for part in chunks(count, -(-count // threads)))

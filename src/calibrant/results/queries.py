@@ -14,6 +14,7 @@ from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
 from calibrant.errors import InputError, SimulatorError, suggest
 from calibrant.formats.cells import fold
+from calibrant.formats.frames import scalars_repeated
 from calibrant.formats.table import Table
 from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.problem import Problem
@@ -36,7 +37,8 @@ class NewTests:
         cls, source: Source, inputs: Any, known_groups: Mapping[str, Sequence[str]] | None = None
     ) -> Self:
         """With a treatment's `known_groups`, a row may name the group that it belongs to."""
-        table = as_table(inputs, Path(), list(source.dataset.conditions.columns), "the inputs")
+        wanted = list(source.dataset.conditions.columns)
+        table = as_table(scalars_repeated(inputs), Path(), wanted, "the inputs")
         if not len(table):
             raise InputError("There are no rows of inputs.", "Give one or more.", table.source)
         groups = {tag: _groups(source, table, tag, x) for tag, x in (known_groups or {}).items()}

@@ -10,10 +10,11 @@ from typing import Any
 
 from calibrant.data.conditions import Test
 from calibrant.errors import InputError, suggest
+from calibrant.formats.disk import file_checksum
 from calibrant.formats.driver_dprepro import DpreproTemplate
 from calibrant.formats.text import read_text
 from calibrant.simulators.command_settings import Command
-from calibrant.simulators.fingerprint import digest, file_fingerprint, own_modules
+from calibrant.simulators.fingerprint import digest, own_modules
 from calibrant.simulators.templates import JinjaTemplate, Template
 
 LABEL, STUDY = "test", "study"
@@ -47,7 +48,7 @@ class Source:
             else:
                 members, names = own_modules(path) if path.suffix == ".py" else [path], []
             stamps = tuple(map(_stamp, members))
-            contents = digest(names, [file_fingerprint(file) for file in members])
+            contents = digest(names, [file_checksum(file) for file in members])
         except OSError as error:
             problem = f"It cannot be read: {error.strerror}."
             remedy = "Check the path; it is relative to the study file."

@@ -11,6 +11,8 @@ from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES
 from pathlib import Path
 
+from calibrant.formats.disk import file_checksum
+
 _SUFFIXES = (*EXTENSION_SUFFIXES, *SOURCE_SUFFIXES)
 
 
@@ -19,15 +21,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def file_fingerprint(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def module_fingerprint(module_file: Path) -> str:
     """A hash of this module and, transitively, of the user's own modules that it imports."""
     first, *others = own_modules(module_file)
-    return digest(file_fingerprint(first), sorted((f.name, file_fingerprint(f)) for f in others))
+    return digest(file_checksum(first), sorted((f.name, file_checksum(f)) for f in others))
 
 
 def own_modules(module_file: Path) -> list[Path]:

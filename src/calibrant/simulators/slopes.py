@@ -1,7 +1,6 @@
 """Lets JAX differentiate a function that was not written for it."""
 
 import warnings
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,7 @@ import numpy as np
 
 from calibrant.numerics.arrays import Array, Floats, Indices, namespace
 from calibrant.parameters import Parameters
-
-type Batch = Callable[[Array], Array]
+from calibrant.simulators.batches import Batch
 
 STEP = 1e-7  # of a prior's width
 TRIALS = 4

@@ -44,18 +44,14 @@ def read_runs(table: Table, dataset: Dataset, parameters: Parameters) -> list[tu
     order = np.argsort(run_of_row, kind="stable")
     runs = []
     for rows in np.split(order, np.flatnonzero(np.diff(run_of_row[order])) + 1):
-        own = (
-            rows[np.unique(next(iter(profile.values()))[rows], return_index=True)[1]]
-            if profile
-            else rows
-        )
+        along = next((column[rows] for column in profile.values()), None)
+        rising = rows if along is None else rows[np.unique(along, return_index=True)[1]]
         test = Test(
             labels[rows[0]] or table.place(rows[0]),
             {name: column[rows[0]].item() for name, column in inputs.items()},
-            {name: column[own] for name, column in profile.items()},
+            {name: column[rising] for name, column in profile.items()},
         )
         test = _measured_twin(test, measured) or test
-        along = next((column[rows] for column in profile.values()), None)
         outcome = collect(
             {name: each[rows] for name, each in values.items()}, list(values), test, along
         )

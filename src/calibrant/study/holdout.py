@@ -31,8 +31,9 @@ def held_out(
         if not len(positions):
             raise InputError("Nothing was measured in these tests.", "Choose others.", place=PLACE)
         return positions
+    known = set(labels)
     for label in holdout:
-        if label not in labels:
+        if label not in known:
             problem = f"No test with measurements is labelled {label!r}."
             raise InputError(problem, suggest(label, labels), place=PLACE)
     return np.flatnonzero(np.isin(labels, holdout))

@@ -100,14 +100,9 @@ def noise_column(table: Table, noise: Noise, wanted: Mask) -> Floats | None:
     if not noise.column:
         return None
     listed = table.numbers(noise.column, blanks=True)
-    remedy = "Enter the sd, or give a `default` beside `column`."
-    _refuse(
-        table,
-        wanted & np.isnan(listed) & (not noise.default),
-        noise.column,
-        "The cell is empty.",
-        remedy,
-    )
+    if not noise.default:
+        remedy = "Enter the sd, or give a `default` beside `column`."
+        _refuse(table, wanted & np.isnan(listed), noise.column, "The cell is empty.", remedy)
     remedy = "Enter a positive one."
     _refuse(table, wanted & (listed < 0), noise.column, "The sd is negative.", remedy)
     return listed[wanted]

@@ -1,4 +1,4 @@
-"""Turns what the TOML parser and pydantic say into messages with a place and a remedy."""
+"""Parses and validates a study, and gives the parser's and pydantic's complaints a remedy."""
 
 import re
 import tomllib

@@ -24,8 +24,6 @@ from calibrant.study.measurements import columns_named, read_dataset, read_tests
 from calibrant.study.sections import EmulatorSection, SourceSection
 from calibrant.study.simulator import RunsSection
 
-TAKE_CORRELATED_NOISE = ("koh", "modular", "none")
-
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -70,7 +68,7 @@ class Source:
         return predictor if len(positions) == len(parameters) else Selecting(predictor, positions)
 
     def check_noise(self, method: Method) -> None:
-        if self.dataset.links and method.kind not in TAKE_CORRELATED_NOISE:
+        if self.dataset.links and not method.takes_correlated_noise:
             raise method.refusal(
                 "kind",
                 f"The noise of {self.dataset.links[0].series[0]} is correlated, which kind = "
@@ -120,9 +118,10 @@ def _covariances(
 ) -> tuple[Stated, ...]:
     noises = {output: each.noise for output, each in section.outputs.items() if each.noise}
     given = {output: x.covariance for output, x in noises.items() if x.covariance is not None}
-    matrices = list(read_matrices(given, folder, key(name, "outputs")))
-    conditions = read_tests(table, section.data, tags) if matrices else None
-    named = [each.placed(conditions) for each in matrices if conditions is not None]
+    named = []
+    if matrices := list(read_matrices(given, folder, key(name, "outputs"))):
+        conditions = read_tests(table, section.data, tags)
+        named = [each.placed(conditions) for each in matrices]
     listed = [output for output, each in noises.items() if each.column == f"{output}_sd"]
     supplied = section.data.stated_covariances(folder, list(noises)) if listed else []
     return (*named, *(each for each in supplied if each.outputs[0] in listed))

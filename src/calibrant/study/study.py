@@ -37,6 +37,11 @@ class Study:
     """
 
     def __init__(self, file: Path | None = None, /, **tables: Any) -> None:
+        if not isinstance(file, Path | None):
+            raise InputError(
+                "Study takes its tables as keywords.",
+                'Use Study.from_file("study.toml") for a file, or Study(**tables) for a dict.',
+            )
         self.file, self._tables = file, tables
         self.folder = file.parent if file else Path.cwd()
         with located(file):

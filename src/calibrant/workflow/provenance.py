@@ -3,13 +3,14 @@
 import json
 import platform
 import sys
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from calibrant.errors import InputError
+from calibrant.formats.disk import file_checksum
 from calibrant.formats.table import Table
 from calibrant.report.study_text import study_text
 from calibrant.simulators.table import runs_as_columns
@@ -45,8 +46,7 @@ def _data(source: Source, tags: list[str]) -> dict[str, Any]:
         return record
     observed = [name for name, each in source.section.outputs.items() if each.observed]
     try:
-        with (source.folder / data.file).open("rb") as stream:
-            whole = file_digest(stream, "sha256").hexdigest()
+        whole = file_checksum(source.folder / data.file)
         now = data.read(source.folder, list(columns_named(source.section, tags)), observed, "")
         return record | {"bytes": whole if digest(now) == used else None}
     except OSError, InputError:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import InputError
-from calibrant.formats.manifest import MANIFEST, bytes_checksum, write_json
+from calibrant.formats.disk import file_checksum
+from calibrant.formats.manifest import MANIFEST, write_json
 from calibrant.results import Result
 from calibrant.results.files import drafted, possible_files
 from calibrant.results.folder import check_replaceable, finish_replacing, replacing, written_files
@@ -84,7 +85,7 @@ def _intact(folder: Path) -> list[str]:
 
 def _digest(results: Path) -> str:
     try:
-        return bytes_checksum(results / "fit.npz")
+        return file_checksum(results / "fit.npz")
     except OSError:
         return ""
 
