@@ -11,6 +11,8 @@ import numpy as np
 from calibrant.numerics.arrays import Array, Floats, namespace
 
 WIDE = 30.0  # the greatest distance from the base, over the median one
+# Less will do for values of one sign, the largest this many times the smallest.
+WIDE_IF_ONE_SIGN, DECADES = 8.0, 1000.0
 MOST_LOG = 200.0  # variances would overflow much beyond
 RIDGES = np.geomspace(1e-4, 10, 11)  # to choose from
 REWEIGHTINGS = 4
@@ -57,7 +59,10 @@ def spans_widely(y: Floats, base: float | None = None) -> bool:
     """Seen from `base`, or else from the median."""
     y = np.unique(y)
     distances = np.abs(y - (np.median(y) if base is None else base))
-    return bool(distances.max() > WIDE * np.median(distances) > 0)
+    one_sign = np.sign(y[0]) == np.sign(y[-1]) and abs(y).max() > DECADES * abs(y).min()
+    return bool(
+        distances.max() > (WIDE_IF_ONE_SIGN if one_sign else WIDE) * np.median(distances) > 0
+    )
 
 
 def _terms(unit: Floats) -> Floats:
