@@ -5,6 +5,7 @@ import pytest
 from studies import codes, line_study
 
 from calibrant import calibrate
+from calibrant.adaptive.influence import of_posterior
 from calibrant.analysis.information import information
 from calibrant.analysis.linearisation import Linearisation
 from calibrant.model_error.sparse import Sparse, reference
@@ -76,3 +77,15 @@ def test_an_uncertain_input_moves_a_whole_test_without_a_matrix(tmp_path, monkey
     assert "same_test" not in vars(found.treatment.problem.blocks[0])
     monkeypatch.setattr(reference, "MOST_EXACT_CELLS", len(y))
     assert_same_information(figures, information(linearised(study, tmp_path)), 1e-4)
+
+
+def test_an_emulators_error_pulls_as_under_the_exact_process(tmp_path):
+    y = np.random.default_rng(0).normal(plane(X, T, 1, 0.5) + 0.2 * np.sin(5 * (X + T)), NOISE)
+    study = histories(y, model_error="koh")
+    linear = linearised(study, tmp_path)
+    state = {key: x for key, x in linear.treatment.state.items() if "reference" not in key}
+    found, right = (
+        of_posterior(each, linear.values[:3], np.random.default_rng(0)).influence.pull
+        for each in (linear.treatment, study.method.treatment(linear.treatment.problem, state))
+    )
+    assert np.linalg.norm(found - right) < 0.05 * np.linalg.norm(right)

@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Conditions
+from calibrant.model_error.sparse import Sparse
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, chunks
 from calibrant.numerics.gaussian import inverse_roots
@@ -108,6 +109,8 @@ def of_rivals(treatment: Treatment, typical: Floats, rng: Generator) -> Influenc
 
 def _solve(treatment: Treatment, values: Floats, slopes: Floats) -> tuple[Floats, Floats]:
     """The precision times each draw's residuals, and the information summed over the draws."""
+    if isinstance(treatment, Sparse):
+        return _solve_sparse(treatment, values, slopes)
     pulls, information = [], np.zeros((len(slopes), len(slopes)))
     for block, (mean, spread) in zip(
         treatment.fitted.blocks, treatment.moments(values), strict=True
@@ -125,6 +128,18 @@ def _solve(treatment: Treatment, values: Floats, slopes: Floats) -> tuple[Floats
         information += (white.mT @ white).mean(axis=0) * len(values)
     pull = np.hstack(pulls)
     return np.where(np.isfinite(pull), pull, 0), information
+
+
+def _solve_sparse(treatment: Sparse, values: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """With the covariance of the first draw, as each takes long."""
+    pulls, information = [], np.zeros((len(slopes), len(slopes)))
+    means = treatment.problem.means(treatment.theta(values))
+    whitenings = treatment.whitenings(values[:1])
+    for block, mean, each in zip(treatment.fitted.blocks, means, whitenings, strict=True):
+        pulls.append(each.solve((block.values - mean).T).T)
+        white = each.whiten(slopes[:, block.cells].T)
+        information += white.T @ white * len(values)
+    return np.nan_to_num(np.hstack(pulls)), information
 
 
 @dataclass(frozen=True)

@@ -25,4 +25,4 @@ def least_squares(problem: Problem, rng: Generator) -> Floats:
 
     target = Target.whole(len(parameters), misfit, problem.linear_batch_limit)
     with np.errstate(all="ignore"):
-        return highest_peak(target, rng, parameters.nominal_coordinates)
+        return highest_peak(target, rng, problem.start)

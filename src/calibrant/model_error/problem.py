@@ -27,6 +27,12 @@ class Problem:
     data: Campaign
     predictors: Mapping[str, Predictor]  # by the name of the data set
     joint: bool = False  # the treatment itself correlates the outputs of a data set
+    guess: Floats | None = None  # in the sampler's coordinates, if better than the nominal values
+
+    @property
+    def start(self) -> Floats:
+        """Coordinates of the parameters that are worth searching from."""
+        return self.parameters.nominal_coordinates if self.guess is None else self.guess
 
     def only(self, tests: Indices) -> Self:
         return replace(self, data=self.data.only(tests))

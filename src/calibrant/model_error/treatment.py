@@ -108,8 +108,8 @@ class Treatment(ABC):
     @property
     def hint(self) -> Floats:
         """A point of the target's shared coordinates that is worth searching from."""
-        nominal = self.problem.parameters.nominal_coordinates
-        return np.pad(nominal, (0, self.target().shared - len(nominal)))
+        start = self.problem.start
+        return np.pad(start, (0, self.target().shared - len(start)))
 
     @cached_property
     def names(self) -> tuple[str, ...]:

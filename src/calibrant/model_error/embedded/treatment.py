@@ -93,7 +93,7 @@ class Embedded(Treatment):
             return self.state["hint"]
         # A small δ.
         own = np.where(self.expansion.ranges[0] < 0, 0.0, -2.0)
-        centre = np.clip(self.problem.parameters.nominal_coordinates, -1.5, 1.5)
+        centre = np.clip(self.problem.start, -1.5, 1.5)
         return np.concatenate([centre, own, np.zeros(len(self.problem.noise_unknowns))])
 
     def values(self, z: Array) -> Array:

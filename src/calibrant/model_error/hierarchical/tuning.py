@@ -31,7 +31,7 @@ MOST_PILOT = 250
 
 def tune(likelihood: Likelihood, rng: Generator) -> Likelihood:
     start = np.zeros(likelihood.size)
-    start[: len(likelihood.problem.parameters)] = likelihood.problem.parameters.nominal_coordinates
+    start[: len(likelihood.problem.parameters)] = likelihood.problem.start
     values = likelihood.values(start[None])
     centred = np.zeros((len(likelihood.varying), 1, 1, len(likelihood.groups)))
     anchor = likelihood.integrand(values).anchor_at(centred)
