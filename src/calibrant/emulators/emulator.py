@@ -26,7 +26,7 @@ type Kind = Literal["gp", "pc"]
 type Model = GaussianProcess | PolynomialChaos
 
 # Stored states hold this number. Raise it if the same state would give other predictions.
-FORMAT = 1
+FORMAT = 2  # adds an envelope and a focus to format 1, both optional
 MOST_CORRELATED_ROWS = 256
 MOST_COMPONENTS = 24
 # Components are added until the truncation error is this share of the squared error of those kept,
@@ -165,7 +165,7 @@ def restore(
     for key, array in state.items():
         owner, _, field = key.rpartition(".")
         fields.setdefault(owner, {})[field] = np.asarray(array)
-    if np.ravel(state.get("format", [])).tolist() != [FORMAT]:
+    if np.ravel(state.get("format", [])).tolist() not in ([1], [FORMAT]):
         raise InputError(
             "The stored emulator has a format that this version of calibrant does not know.",
             "Upgrade calibrant, or run the study again.",

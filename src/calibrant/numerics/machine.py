@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cache
 
 import numpy as np
 
@@ -17,20 +18,25 @@ def cores() -> int:
 
 
 def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> T:
-    """`function(*batches)`, with the rows shared among the cores. It must call no user's code.
+    """`function(*batches)`, with the rows shared among the cores. 
 
-    `numbers` is the size of one row's largest array.
+    It must call neither a user's code nor this. `numbers` is the size of a row's largest array.
     """
     count = len(batches[0])
     threads = min(cores(), count, count * numbers // THREAD_NUMBERS)
     if threads < 2 or namespace(*batches) is not np:
         return function(*batches)
     first, *others = ([x[part] for x in batches] for part in chunks(count, -(-count // threads)))
-    with ThreadPoolExecutor(len(others)) as pool:
-        # The context carries NumPy's handling of floating-point errors.
-        futures = [pool.submit(copy_context().run, function, *each) for each in others]
-        whole: T = joined([function(*first), *(future.result() for future in futures)])
+    # The context carries NumPy's handling of floating-point errors.
+    futures = [_pool(os.getpid()).submit(copy_context().run, function, *each) for each in others]
+    whole: T = joined([function(*first), *(future.result() for future in futures)])
     return whole
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked one has none of its parent's threads."""
+    return ThreadPoolExecutor(max(cores() - 1, 1))
 
 
 def retain_freed_memory() -> None:
