@@ -18,7 +18,7 @@ def cores() -> int:
 
 
 def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> T:
-    """`function(*batches)`, with the rows shared among the cores. 
+    """`function(*batches)`, with the rows shared among the cores.
 
     It must call neither a user's code nor this. `numbers` is the size of a row's largest array.
     """

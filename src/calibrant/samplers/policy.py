@@ -60,7 +60,7 @@ def sample(
     """`start` is a region to take the place of the search, or a point for it to try as well."""
     if target.traceable and target.size > WIDEST_WITHOUT_GRADIENTS:
         return _sample_by_gradients(target, goal, rng, progress, start)
-    wanted = min(np.clip(goal.ess // 32, 16, 128), target.batch_limit, goal.budget // 16)
+    wanted = min(np.clip(goal.ess // 32, 16, 128), 4 * target.batch_limit, goal.budget // 16)
     count = CHAINS * max(int(wanted) // CHAINS, 1)
     with np.errstate(all="ignore"):
         if not isinstance(start, Region):
