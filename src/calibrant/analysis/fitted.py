@@ -102,7 +102,7 @@ def fit_parameters(parameters: Parameters, draws: Mapping[str, Floats]) -> Joint
 def fit_joint(draws: Mapping[str, Floats], bounds: Floats, discrete: Collection[str] = ()) -> Joint:
     """`draws` are in the order of their chains, and `bounds` is [2, parameters]."""
     marginals = {
-        name: Marginal(column, len(thinned(column)), ())
+        name: Marginal(column, len(_independent(column)), ())
         if name in discrete
         else fit_marginal(column, low, high)
         for (name, column), (low, high) in zip(draws.items(), bounds.T.tolist(), strict=True)
@@ -120,7 +120,7 @@ def fit_marginal(draws: Floats, low: float = -inf, high: float = inf) -> Margina
     """Every family that suits the bounds, fitted to all the draws and tested on thinned ones."""
     if not (len(draws) and np.isfinite(draws).all() and low <= draws.min() <= draws.max() <= high):
         raise InputError("The draws must be finite numbers within the bounds.", "Check both.")
-    kept = np.sort(thinned(draws))
+    kept = np.sort(_independent(draws))
     if not np.ptp(draws):
         return Marginal(draws, len(kept), ())
     edges = np.unique(np.quantile(draws, _BIN_SHARES))
@@ -149,7 +149,7 @@ def fit_marginal(draws: Floats, low: float = -inf, high: float = inf) -> Margina
         return Marginal(draws, len(kept), tuple(x for x in judged if isfinite(x.deviance)))
 
 
-def thinned(draws: Floats) -> Floats:
+def _independent(draws: Floats) -> Floats:
     return draws[:: thinning(draws[:, None])]
 
 

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from calibrant.analysis.quantiles import Mixtures
 from calibrant.data.outputs import Output
-from calibrant.numerics.arrays import Floats, log_sum_exp
+from calibrant.numerics.arrays import Floats, log_sum_exp, scattered
 from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 
 
@@ -107,8 +107,7 @@ class Forecast:
         if self._scattered:
             return self._scattered.crps(modelled)
         count = len(self.centres)
-        # Steps of the golden ratio keep a point's place apart from its draw's place in the chain.
-        ranks = np.argsort(np.arange(count) * 0.6180339887498949 % 1)
+        ranks = scattered(count)  # so that a point's place does not follow its draw's in the chain
         points = self.centres + self._sds * ndtri((ranks[:, None] + 0.5) / count)
         points = np.sort(self.output.natural(points), axis=0)
         spread = (2 * np.arange(count) - count + 1) @ points / count**2

@@ -7,9 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.model_error.embedded.treatment import LEAST_NOISE, Embedded
-from calibrant.model_error.hierarchical.treatment import Hierarchical
-from calibrant.model_error.treatment import Errors, Treatment
+from calibrant.model_error.treatment import LEAST_NOISE, Errors, Treatment
 from calibrant.numerics.arrays import Floats, Indices, spaced
 from calibrant.numerics.whitening import Whitening
 from calibrant.parameters import Discrete, Parameter
@@ -125,11 +123,11 @@ class Linearisation:
     @cached_property
     def _noise_slopes(self) -> Floats:
         """In sds of the noise and the predictor's own error."""
-        treatment, noise = self.treatment, []
-        for name, series in treatment.fitted.data.series.items():
-            inferred = treatment.noise_level(self.point, name)[0]
-            level = np.where(np.isnan(series.noise), inferred, series.noise)
-            noise.append(np.maximum(level, LEAST_NOISE * series.scale))
+        treatment = self.treatment
+        noise = [
+            np.maximum(treatment.noise(self.point, series)[0], LEAST_NOISE * series.scale)
+            for series in treatment.fitted.data.series.values()
+        ]
         variance = treatment.fitted.marginals(treatment.theta(self.point))[1][0]
         slopes: Floats = self.slopes / np.sqrt(np.concatenate(noise) ** 2 + variance)[:, None]
         return slopes
@@ -140,12 +138,8 @@ class Linearisation:
 
         `Treatment.moments` gives such cells one by one, as if they shared nothing.
         """
-        treatment, tests = self.treatment, self.treatment.fitted.data.cell_tests
-        if isinstance(treatment, Hierarchical):
-            group = treatment.groups.of_test[tests]
-        elif isinstance(treatment, Embedded) and treatment.settings.likelihood == "joint":
-            group = np.zeros_like(tests)
-        else:
+        treatment = self.treatment
+        if (group := treatment.sharing) is None:
             return None
         values = self.values[spaced(len(self.values))]
         drawn, names = treatment.handover(values, self.rng), treatment.problem.parameters.names

@@ -16,11 +16,12 @@ from calibrant.data.conditions import Column
 from calibrant.data.features import Features, is_category
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask, spaced
+from calibrant.numerics.arrays import Floats, Indices, Mask, thinned
 
 FALSE_ALARMS = 0.005  # of each check, over all of a study's tests and outputs
 NAMED_OUTLIERS = 5
 LEAST_EXCESS = 1.15  # residuals over the noise; with much data, less is significant but harmless
+HARMLESS = 0.5  # residuals this far within the noise do no harm, whatever their pattern
 LOW_COVERAGE = 0.85
 UNSCORED_DRAWS = 24
 DEGREE = 5  # of a trend in one input
@@ -52,7 +53,7 @@ def scored_surprises(data: Campaign, scored: Scored) -> Surprises:
 def fitted_surprises(treatment: Treatment, values: Floats) -> Surprises:
     """For tests that validation did not leave out. They shaped the draws, so it understates."""
     data = treatment.problem.data
-    errors, variance, _ = treatment.leave_out(values[spaced(len(values), UNSCORED_DRAWS)])
+    errors, variance, _ = treatment.leave_out(thinned(values, UNSCORED_DRAWS))
     return Surprises(
         np.array(list(map(str, data.labels)))[data.cell_tests],
         np.repeat(list(data.series), list(map(len, data.series.values()))),
@@ -93,10 +94,10 @@ def outliers(cells: Surprises, worst: Mapping[str, int]) -> Iterator[Finding]:
         yield Finding("outlier", "tests", message)
 
 
-def misfits(linear: Linearisation, outliers: list[str]) -> Iterator[Finding]:
+def misfits(linear: Linearisation, outlying_tests: list[str]) -> Iterator[Finding]:
     """For a treatment with no model error: residuals beyond the noise, or with a pattern."""
     data, residuals = linear.treatment.fitted.data, linear.residuals
-    kept = ~np.isin(list(map(str, data.labels)), outliers)[data.cell_tests]
+    kept = ~np.isin(list(map(str, data.labels)), outlying_tests)[data.cell_tests]
     if not np.isfinite(residuals).all():
         return
     if not kept.all():  # take back the outliers' pull on the fit
@@ -113,23 +114,24 @@ def misfits(linear: Linearisation, outliers: list[str]) -> Iterator[Finding]:
         if stated and excess > LEAST_EXCESS and chdtrc(len(own), own @ own) < level:
             faults.append(f"are {excess:,.1f} times as large as its noise")
         columns = {key: each[kept[cells]] for key, each in data.columns_of(name).items()}
-        # Residuals far within the stated noise do no harm, whatever their pattern.
-        harmless = excess < 0.5
         tests = data.cell_tests[cells][kept[cells]]
-        if pattern := not harmless and _pattern(own, columns, tests, level):
+        pattern = None if excess < HARMLESS else _pattern(own, columns, tests, level)
+        if pattern:
             faults.append(pattern)
         if faults:
-            noise = "" if pattern else ' If the noise is understated instead, set noise = "infer".'
-            yield Finding(
-                "model_error_ignored",
-                name,
-                f"The residuals of {name} {' and '.join(faults)}. The simulator is wrong in a way "
-                'that kind = "none" ignores, so the intervals are too narrow and may miss the '
-                f'truth. Under [model_error], set kind = "koh".{noise}'
-                if columns
-                else f"The residuals of {name} {' and '.join(faults)}. The intervals are then too "
-                'narrow. Check the noise, or set noise = "infer".',
-            )
+            remedy = _remedy(has_inputs=bool(columns), patterned=bool(pattern))
+            message = f"The residuals of {name} {' and '.join(faults)}. {remedy}"
+            yield Finding("model_error_ignored", name, message)
+
+
+def _remedy(has_inputs: bool, patterned: bool) -> str:
+    if not has_inputs:
+        return 'The intervals are then too narrow. Check the noise, or set noise = "infer".'
+    noise = "" if patterned else ' If the noise is understated instead, set noise = "infer".'
+    return (
+        'The simulator is wrong in a way that kind = "none" ignores, so the intervals are too '
+        f'narrow and may miss the truth. Under [model_error], set kind = "koh".{noise}'
+    )
 
 
 def _pattern(

@@ -11,7 +11,7 @@ from calibrant.analysis.importance import pareto_smooth
 from calibrant.data.campaign import Campaign
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, spaced
+from calibrant.numerics.arrays import Floats, spaced, thinned
 from calibrant.progress import Progress
 from calibrant.samplers.fitting import resample
 from calibrant.samplers.goal import Goal
@@ -31,8 +31,7 @@ def held_out(treatment: Treatment, values: Floats, tests: Problem) -> Iterator[F
     mean, model_error, emulator = treatment.predict(values, tests)
     scatter = treatment.scatter(values, tests)
     for name, series in tests.data.series.items():
-        noise = np.where(np.isnan(series.noise), treatment.noise_level(values, name), series.noise)
-        cells = tests.data.cells[name]
+        cells, noise = tests.data.cells[name], treatment.noise(values, series)
         parts = {"model_error": model_error[:, cells], "rest": emulator[:, cells] + noise**2}
         points = None if scatter is None else scatter[..., cells]
         yield Forecast(series.output, mean[:, cells], parts, points)
@@ -51,21 +50,22 @@ def left_out(
     # For a Gaussian this is the true shape, which the fitted one too often falls short of.
     leverage = errors.var(axis=0) / variance.mean(axis=0)
     progress.start("Leaving each test out", len(data.labels))
-    for test, weights in enumerate(np.exp(log_weights.T)):
-        cells, picks = data.cell_tests == test, resample(weights, len(z), rng)
+    ends = np.cumsum(np.bincount(data.cell_tests, minlength=len(data.labels)))
+    for test, own in enumerate(np.split(np.argsort(data.cell_tests, kind="stable"), ends[:-1])):
+        picks = resample(np.exp(log_weights[:, test]), len(z), rng)
         own_errors, own_variance = errors, variance
-        if max(shapes[test], leverage[cells].max(initial=0)) > TRUSTED_SHAPE:
+        if max(shapes[test], leverage[own].max(initial=0)) > TRUSTED_SHAPE:
             goal = Goal(REFIT, len(treatment.problem.parameters), rhat=1.1, max_draws=40_000)
             start = Region(z[picks], posterior.proposals)
             again = sample(treatment.without(test).target(), goal, rng, start=start).draws
-            again = again[spaced(len(again), 2 * REFIT)]
+            again = thinned(again, 2 * REFIT)
             own_errors, own_variance, _ = treatment.leave_out(treatment.values(again))
             picks = np.arange(len(z)) % len(again)
-        errors[:, cells] = own_errors[:, cells][picks]
-        variance[:, cells] = own_variance[:, cells][picks]
+        errors[:, own] = own_errors[:, own][picks]
+        variance[:, own] = own_variance[:, own][picks]
         progress.update(test + 1)
     for name, series in data.series.items():
-        cells = data.cells[name]  # type: ignore[assignment]
+        cells = data.cells[name]
         yield Forecast(
             series.output, series.values - errors[:, cells], {"rest": variance[:, cells]}
         )

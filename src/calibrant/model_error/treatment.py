@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from calibrant.allocation import Allocation
 from calibrant.data.campaign import Campaign
+from calibrant.data.dataset import Series
 from calibrant.errors import InputError
 from calibrant.finding import Finding
 from calibrant.model_error.problem import Problem
@@ -21,6 +22,9 @@ from calibrant.numerics.whitening import Whitening
 from calibrant.parameters import Parameters
 from calibrant.settings import Section
 from calibrant.target import Target, log_prior
+
+# Of an output's variation. It keeps a likelihood finite where neither noise nor model error acts.
+LEAST_NOISE = 1e-6
 
 # What a treatment fitted before sampling, and needs again to predict. Results store it.
 type State = Mapping[str, Floats]
@@ -101,6 +105,11 @@ class Treatment(ABC):
         return {}
 
     @property
+    def sharing(self) -> Indices | None:
+        """Each fitted cell's group, if the cells of a group share one draw of the parameters."""
+        return None
+
+    @property
     def estimates(self) -> Mapping[str, float]:
         """Unknowns of the model error that were set once, not sampled."""
         return {}
@@ -146,6 +155,10 @@ class Treatment(ABC):
         if name in self.names:
             return values[:, [self.names.index(name)]]
         return np.full((len(values), 1), self.estimates.get(name, np.nan))
+
+    def noise(self, values: Floats, series: Series) -> Floats:
+        """[batch, cells]: the sd of each measurement's noise, whether stated or inferred."""
+        return np.where(np.isnan(series.noise), self.noise_level(values, series.name), series.noise)
 
     def handover(self, values: Floats, rng: Generator) -> dict[str, Floats]:
         """The draws that the next code should use, by column."""

@@ -51,6 +51,11 @@ def thinned(draws: Floats, most: int) -> Floats:
     return draws[spaced(len(draws), most)]
 
 
+def scattered(count: int) -> Indices:
+    """All positions, in an order of which any stretch is evenly spread."""
+    return np.argsort(np.arange(count) * 0.6180339887498949 % 1, kind="stable")
+
+
 def chunks(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, start + size) for start in range(0, count, size)]

@@ -116,7 +116,7 @@ class Patched:
 
 def _whitener(matrix: Floats) -> Floats:
     """A patch is a difference, which round-off may have left a little short of positive."""
-    whitener: Floats = inverse_roots(matrix[None].copy())[0]
+    whitener: Floats = inverse_roots(matrix[None])[0]
     if np.isnan(whitener[0, 0]) and np.isfinite(matrix).all():
         shortfall = abs(np.linalg.eigvalsh(matrix)[0]) + 1e-13 * matrix.diagonal().max()
         whitener = inverse_roots(matrix[None] + 2 * shortfall * np.eye(len(matrix)))[0]

@@ -28,7 +28,7 @@ class Whitening:
         """From variances [cells] or a covariance [cells, cells]."""
         if spread.ndim == 1:
             return cls(np.sqrt(spread), (), np.zeros((len(spread), 0)), np.zeros(0))
-        whitener = inverse_roots(spread[None].copy())[0]
+        whitener = inverse_roots(spread[None])[0]
         return cls.of_patches([Patch(np.arange(len(spread)), whitener)])
 
     @classmethod

@@ -8,10 +8,9 @@ import numpy as np
 
 from calibrant.analysis.forecast import Forecast
 from calibrant.data.campaign import Campaign
-from calibrant.data.dataset import Series
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
-from calibrant.numerics.arrays import Floats, Indices, spaced
+from calibrant.numerics.arrays import Floats, Indices, spaced, thinned
 from calibrant.workflow.provenance import provenance
 from calibrant.workflow.setup import Setup
 
@@ -62,32 +61,23 @@ def _evenly(items: Indices, most: int) -> Indices:
     return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
-def _noise(treatment: Treatment, values: Floats, series: Series) -> Floats:
-    """[draws, cells]: a variance."""
-    inferred = treatment.noise_level(values, series.name)
-    return np.where(np.isnan(series.noise), inferred, series.noise) ** 2
-
-
 def _predictions(treatment: Treatment, values: Floats, shown: Problem) -> dict[str, Any]:
     """By series, in the output's own unit; the band is that of a new measurement."""
-    data, values = shown.data, values[spaced(len(values), DRAWS)]
+    data, values = shown.data, thinned(values, DRAWS)
     nominal = shown.marginals(shown.parameters.nominal[None], "none")[0][0]
     alone = shown.marginals(treatment.theta(values), "none")[0].mean(axis=0)
     mean, model_error, emulator = treatment.predict(values, shown)
     scatter = treatment.scatter(values, shown) if len(data.values) <= MOST_SCATTERED else None
+    if scatter is not None:
+        scatter = scatter[:, spaced(scatter.shape[1], SCATTER_POINTS)]
     labels, made = np.array(list(map(str, data.labels))), {}
     for name, series in data.series.items():
         kept = _evenly(np.arange(len(series)), MOST_POINTS)
         cells, natural = data.cells[name].start + kept, series.output.natural
-        rest = emulator[:, cells] + _noise(treatment, values, series)[:, kept]
-        forecast = Forecast(
-            series.output,
-            mean[:, cells],
-            {"model_error": model_error[:, cells], "rest": rest},
-            None
-            if scatter is None
-            else scatter[:, spaced(scatter.shape[1], SCATTER_POINTS), cells],
-        )
+        rest = emulator[:, cells] + treatment.noise(values, series)[:, kept] ** 2
+        parts = {"model_error": model_error[:, cells], "rest": rest}
+        points = None if scatter is None else scatter[..., cells]
+        forecast = Forecast(series.output, mean[:, cells], parts, points)
         made[name] = {
             "log": series.output.log,
             "along": next(iter(data.dataset_of(name).conditions.profile), None),
@@ -105,7 +95,7 @@ def _predictions(treatment: Treatment, values: Floats, shown: Problem) -> dict[s
 
 def _budget(treatment: Treatment, values: Floats, shown: Problem) -> dict[str, dict[str, float]]:
     """For every output, on the modelled scale: the mean variance from each source in a new test."""
-    values, datasets = values[spaced(len(values), BUDGET_DRAWS)], []
+    values, datasets = thinned(values, BUDGET_DRAWS), []
     for dataset in shown.data.datasets:
         # With no label, a test belongs to no group that a treatment knows.
         unnamed = replace(dataset.conditions, labels=("",) * len(dataset.conditions.labels))
@@ -119,7 +109,7 @@ def _budget(treatment: Treatment, values: Floats, shown: Problem) -> dict[str, d
             "posterior": mean[:, cells].var(axis=0),
             "model_error": model_error[:, cells],
             "emulator": emulator[:, cells],
-            "noise": np.zeros(1) if series is None else _noise(treatment, values, series),
+            "noise": np.zeros(1) if series is None else treatment.noise(values, series) ** 2,
         }
         budget[name] = {key: _finite_mean(each) for key, each in parts.items()}
     return budget

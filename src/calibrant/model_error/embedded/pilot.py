@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.model_error.embedded.treatment import LEAST_NOISE, Embedded
+from calibrant.model_error.embedded.treatment import Embedded
 from calibrant.model_error.problem import Problem
-from calibrant.model_error.treatment import State
+from calibrant.model_error.treatment import LEAST_NOISE, State
 from calibrant.numerics.arrays import Floats
 from calibrant.numerics.optimise import climb
 from calibrant.samplers.search import highest_peak

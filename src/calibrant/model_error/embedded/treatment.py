@@ -25,7 +25,7 @@ from calibrant.model_error.embedded.prediction import PushForward
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.embedded.settings import EmbeddedSettings
 from calibrant.model_error.problem import Problem
-from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.model_error.treatment import LEAST_NOISE, Predictive, Treatment
 from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace, special, thinned
 from calibrant.numerics.gaussian import Conditional, Misfit, add_spreads
@@ -35,8 +35,6 @@ from calibrant.samplers.fitting import effective_count
 from calibrant.target import Target
 
 KDE_NODES = 128
-# Of an output's variation. It keeps the likelihood finite where neither noise nor δ acts.
-LEAST_NOISE = 1e-6
 PRIOR_DRAWS, LEAST_EFFECTIVE = 4000, 30
 CHECKED_DRAWS = 16
 TOLERANCE = 0.15  # about the most posterior sds by which the quadrature may move an estimate
@@ -86,6 +84,11 @@ class Embedded(Treatment):
     @property
     def has_evidence(self) -> bool:  # type: ignore[override]
         return self.settings.likelihood != "abc" and self._log_prior_inside is not None
+
+    @property
+    def sharing(self) -> Indices | None:
+        joint = self.settings.likelihood == "joint"
+        return np.zeros_like(self.problem.data.cell_tests) if joint else None
 
     @property
     def hint(self) -> Floats:

@@ -16,7 +16,7 @@ from calibrant.model_error.hierarchical.population import Varying
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Predictive, Treatment
 from calibrant.model_error.unknown import Unknown
-from calibrant.numerics.arrays import Floats, in_chunks, thinned
+from calibrant.numerics.arrays import Floats, Indices, in_chunks, thinned
 from calibrant.numerics.gaussian import Conditional
 from calibrant.numerics.quadrature import Rule, even_rule, gauss_rule
 from calibrant.predictor import Spread
@@ -52,6 +52,10 @@ class Hierarchical(Treatment):
     @property
     def known_groups(self) -> Mapping[str, Sequence[str]]:
         return {self.tag: list(self.groups.names)}
+
+    @property
+    def sharing(self) -> Indices:
+        return self.groups.of_test[self.problem.data.cell_tests]
 
     def target(self) -> Target:
         return self.likelihood.target()

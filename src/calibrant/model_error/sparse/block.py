@@ -10,8 +10,8 @@ from scipy.linalg import solve_triangular
 
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import Discrepancy, Places
-from calibrant.model_error.sparse.reference import FirstFit, patches, scattered
-from calibrant.numerics.arrays import Floats, Indices, chunks, end_to_end
+from calibrant.model_error.sparse.reference import FirstFit, patches
+from calibrant.numerics.arrays import Floats, Indices, chunks, end_to_end, scattered
 from calibrant.numerics.gaussian import Conditional, add_diagonal, block_diagonal
 from calibrant.numerics.patched import Patched, pivots
 from calibrant.numerics.whitening import Whitening

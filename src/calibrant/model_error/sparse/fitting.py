@@ -101,8 +101,9 @@ def _rough_start(name: str) -> float:
 def _samples(block: Block, rng: Generator) -> list[Indices]:
     def some(cells: Indices, contiguous: bool) -> Indices:
         # By rows, so that outputs whose errors go together are seen together.
-        rank = np.argsort(block.rows[cells], kind="stable") if contiguous else None
-        if rank is None:
+        if contiguous:
+            rank = np.argsort(block.rows[cells], kind="stable")
+        else:
             rank = np.argsort(rng.permutation(block.rows.max() + 1)[block.rows[cells]])
         start = rng.integers(max(len(cells) - SAMPLE, 0) + 1)
         return np.sort(cells[rank[start : start + SAMPLE]])

@@ -107,7 +107,7 @@ def _exact_and_approximate(
 
 def _lesson(residuals: Floats, covariance: Covariance, count: int) -> Lesson:
     here = covariance(0)
-    whitener = inverse_roots(here[None].copy())[0]
+    whitener = inverse_roots(here[None])[0]
     white, slopes = whitener @ residuals, np.empty((count, *here.shape))
     for index in range(count):
         half = blas.dtrmm(1 / STEP, whitener, (covariance(index + 1) - here).T, lower=1)

@@ -28,10 +28,8 @@ def reach(sparse: SparseBlock, position: int, places: Places, residuals: Floats)
     basis[:, own] = anchored.basis(places)
     explained = basis[:, own] @ anchored.covariance(reference[None])[0]
     variance = kernel.variance(reference, places) - np.vecdot(explained, basis[:, own])
-    local, nearest = (
-        np.zeros((len(residuals), len(basis))),
-        _nearest_patch(sparse, position, places),
-    )
+    local = np.zeros((len(residuals), len(basis)))
+    nearest = _nearest_patch(sparse, position, places)
     for index in np.unique(nearest).tolist():
         patch, wanted = sparse.patched.patches[index], np.flatnonzero(nearest == index)
         near = inside(patch.cells, span)

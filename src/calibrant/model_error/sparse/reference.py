@@ -48,11 +48,6 @@ def unit_inputs(conditions: Conditions) -> Floats:
     return Features.spanning(conditions.inputs).encode(conditions.inputs, len(conditions.labels))
 
 
-def scattered(count: int) -> Indices:
-    """All positions, in an order of which any stretch is evenly spread."""
-    return np.argsort(np.arange(count) * 0.6180339887498949 % 1, kind="stable")
-
-
 @dataclass(frozen=True)
 class FirstFit:
     """One block as it is predicted at the parameters of the first fit."""

@@ -17,10 +17,7 @@ from calibrant.model_error.sparse.prediction import reach
 from calibrant.model_error.sparse.reference import MOST_EXACT_CELLS, FirstFit
 from calibrant.model_error.treatment import Errors, Treatment
 from calibrant.numerics.arrays import Floats, Indices, in_chunks
-from calibrant.numerics.gaussian import (
-    Conditional,
-    add_spreads,
-)
+from calibrant.numerics.gaussian import Conditional, add_spreads
 from calibrant.target import Target
 
 BATCH = 32
