@@ -1,7 +1,6 @@
 """Whole studies whose priors, simulators or budgets are awkward."""
 
 import math
-import re
 
 import numpy as np
 import pytest
@@ -54,8 +53,9 @@ def test_points_that_give_nan_are_rejected_counted_and_shown():
     assert result.draws["a"].min() >= 0
     assert all(failure["parameters"]["a"] < 0 for failure in summary["failures"])
     message = findings(result, "failed_runs")["simulator"]
-    assert re.match(r"[1-9][\d,]* of [\d,]+ runs failed", message)
-    assert summary["simulator_runs"]["failed"] >= len(summary["failures"]) > 0
+    runs = summary["simulator_runs"]
+    assert message.startswith(f"{runs['failed']:,} of {runs['new'] + runs['reused']:,} runs failed")
+    assert runs["failed"] >= len(summary["failures"]) > 0
     assert "at a = -" in message
 
 

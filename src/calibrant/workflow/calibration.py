@@ -25,7 +25,7 @@ from calibrant.workflow.outlook import Outlook
 from calibrant.workflow.running import StoreFolder
 from calibrant.workflow.screening import screened
 from calibrant.workflow.setup import Setup, opened
-from calibrant.workflow.summary import plain, summarise
+from calibrant.workflow.summary import evidence, plain, summarise
 from calibrant.workflow.waves import make_runs
 
 
@@ -50,11 +50,12 @@ def infer(setup: Setup) -> Result:
     progress.start("Summing up")
     fit = _fit(setup, treatment, posterior, values)
     diagnosed, figures = diagnose(study, treatment, posterior, scored)
+    figures = {**evidence(study, treatment, posterior), **treatment.details(values), **figures}
     shown = exhibits(setup, treatment, values)
     found = [
         *findings.unconverged(posterior, treatment.names, goal),
         *treatment.findings(values, study.rng("self-test")),
-        *_run_findings(setup, treatment, values),
+        *_run_findings(setup, treatment, values),  # they count the runs, so none may follow
         *diagnosed,
     ]
     summary = summarise(study, treatment, posterior, fit, setup.supplies, scored, found)

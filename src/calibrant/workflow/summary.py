@@ -27,6 +27,7 @@ def summarise(
     scored: Scored,
     findings: Sequence[Finding],
 ) -> dict[str, Any]:
+    """It makes no run, so that its counts of runs are final and agree with the findings'."""
     columns = zip(fit.values.T, posterior.ess, posterior.rhat, strict=True)
     marginals = {name: describe(*each) for name, each in zip(treatment.names, columns, strict=True)}
     for name, value in treatment.estimates.items():
@@ -34,10 +35,6 @@ def summarise(
     parameters = {name: marginals.pop(name) for name in study.parameters.names}
     calibration = treatment.fitted.data.labels
     fitted = set(calibration)
-    log_evidence = error = None
-    if treatment.has_evidence:
-        log_evidence, error = posterior.evidence(treatment.target(), study.rng("evidence"))
-        log_evidence += treatment.fitted.data.log_jacobian.sum()
     summary = {
         "format": FORMAT,
         "model_error": study.method.kind,
@@ -68,12 +65,18 @@ def summarise(
         ],
         "failures": [record for supply in supplies for record in failure_records(supply)],
         "validation": summarise_scores(scored, study.data),
-        "log_evidence": log_evidence,
-        "log_evidence_error": error,
-        **treatment.details(fit.values),
         "findings": [finding._asdict() for finding in findings],
     }
     return {key: plain(value) for key, value in summary.items()}
+
+
+def evidence(study: Study, treatment: Treatment, posterior: Posterior) -> dict[str, float | None]:
+    """Of the measurements in their own units. It calls a simulator that is not emulated."""
+    if not treatment.has_evidence:
+        return {"log_evidence": None, "log_evidence_error": None}
+    log_evidence, error = posterior.evidence(treatment.target(), study.rng("evidence"))
+    jacobian = treatment.fitted.data.log_jacobian.sum()
+    return {"log_evidence": log_evidence + jacobian, "log_evidence_error": error}
 
 
 def plain(value: Any) -> Any:
