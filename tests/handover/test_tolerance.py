@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from studies import command, line_data, line_study
 
-from calibrant import InputError, calibrate, load
+from calibrant import InputError, Study, calibrate, load
 from calibrant.analysis.wilks import Wilks
 from calibrant.execution import Runner
 from calibrant.workflow import tolerance
@@ -65,6 +65,15 @@ def test_a_failed_run_counts_as_the_most_extreme():
     assert found["failed"][0] == 0 < found["failed"][1]
     assert np.isfinite([found["lower"][0], found["upper"][0]]).all()
     assert (found["lower"][1], found["upper"][1]) == (-np.inf, np.inf)
+
+
+def test_a_study_in_a_read_only_folder_keeps_its_runs_in_one_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("calibrant.workflow.running.access", lambda *_: False)
+    folder = script.write(tmp_path / "study", more='[emulator]\nruns = 16\ndesign = "lhs"')
+    result = calibrate(Study.from_file(folder / "study.toml"))
+    tolerance_limits(result, AT, Wilks(0.5, 0.5))
+    assert list(tmp_path.rglob("calibrant-runs")) == [tmp_path / "calibrant-runs"]
 
 
 def test_an_emulated_study_makes_real_runs_once(tmp_path):

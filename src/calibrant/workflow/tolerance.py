@@ -1,7 +1,6 @@
 """Wilks' tolerance limits at new inputs, from real runs at posterior draws."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from calibrant.results.identity import REMEDY, recover
 from calibrant.results.queries import NewTests, beside
 from calibrant.runs import Completed, Success
 from calibrant.study import Source, Study
-from calibrant.workflow.running import STORE, StoreFolder, check_simulator, runner_for
+from calibrant.workflow.running import StoreFolder, check_simulator, runner_for, store_of
 
 UPPER_95_95 = Wilks()
 ROWS_AT_ONCE = 1000
@@ -59,7 +58,7 @@ def tolerance_limits(
     how = _INCLUDED.get(result.study.method.kind, LEFT_OUT) if model_error else LEFT_OUT
     parameters, source = result.study.parameters, _runnable(result, new.source, study)
     study = study or result.study
-    runner = runner_for(study, source, Path(store or study.folder / STORE), progress)
+    runner = runner_for(study, source, store_of(study, store), progress)
     assert runner is not None
     theta = result.fit.values[draws, None, : len(parameters)]
     if how == IN_PARAMETERS:
