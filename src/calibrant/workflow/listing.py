@@ -82,5 +82,5 @@ def _next_wave(setup: Setup, supply: Supply, count: int | None) -> list[Run]:
     if outlook.errors(supply).max() <= NEGLIGIBLE:
         supply.say("Emulator error no longer matters, so they would hardly change the posterior.")
     if not (runs := outlook.wave(supply, count)):
-        raise InputError("All its tests are held out, so no run would change the posterior.")
+        raise InputError("No run of this simulator would change the posterior.")
     return runs
