@@ -24,6 +24,11 @@ def test_without_model_error_the_inversion_is_the_closed_form(tmp_path):
     assert found.loc["sd"].to_numpy() == pytest.approx(sd, rel=0.1)
 
 
+def test_a_folder_of_data_is_refused_not_ignored(case, tmp_path):
+    with pytest.raises(calibrant.InputError, match="makes its own data"):
+        case("co2", tmp_path)
+
+
 def test_embedding_widens_the_fluxes_but_hardly_makes_the_models_agree(case):
     figures = case("co2")
     none, embedded = figures["none"], figures["embedded"]

@@ -1,9 +1,10 @@
 """One set of CO2 measurements, inverted with each of 14 transport models. Do their fluxes agree?
 
-All of it is synthetic, so the true fluxes are known. `data` is unused: to invert your own
-measurements with your own responses, put them in sites.csv and run study.toml.
+All of it is synthetic, so the true fluxes are known. To invert your own measurements with your own
+responses, put them in sites.csv and run study.toml.
 """
 
+import sys
 from pathlib import Path
 from pprint import pprint
 
@@ -20,6 +21,8 @@ COLOURS = {"none": "tab:orange", "noise inferred": "tab:green", "embedded": "tab
 
 
 def run(data=None, small=False):
+    if data is not None:
+        raise calibrant.InputError("This case makes its own data.", "Give no folder.")
     study = calibrant.Study.from_file(HERE / "study.toml")
     sites, true = pd.read_csv(HERE / "sites.csv"), pd.Series(true_fluxes())
     if small:  # the first five regions, with the others' fluxes and responses known
@@ -86,6 +89,6 @@ def draw(figures, summaries, true):
 
 
 if __name__ == "__main__":
-    figures, figure = run()
+    figures, figure = run(*sys.argv[1:2])
     pprint(figures, sort_dicts=False)
     figure.savefig(HERE / "figure.png")
