@@ -19,6 +19,7 @@ lint: $(VENV)/.development
 
 bench: $(VENV)/.development
 	$(BIN)/python benchmarks/speed.py $(WORKLOADS)
+	$(BIN)/python benchmarks/operations.py
 
 coverage: $(VENV)/.development
 	$(BIN)/python benchmarks/interval_coverage.py
