@@ -76,6 +76,7 @@ def describe(result, others):
         "forecast_rmse": float(np.sqrt(np.mean((scored["mean"] - scored.measured) ** 2))),
         "coverage": float(scored.measured.between(scored.q025, scored.q975).mean()),
         "findings": [each["code"] for each in summary["findings"]],
+        "anchoring": [x["message"] for x in summary["findings"] if x["code"] == "anchored"],
         "runs": summary["simulator_runs"],
         "converged": summary["converged"],
     }
