@@ -82,6 +82,37 @@ def catalyst(rng):
     )
 
 
+def assimilation(carbon, light, rubisco, transport, respiration, compensation):
+    """A leaf's net uptake of CO2 (umol/m2/s), after Farquhar, von Caemmerer and Berry."""
+
+    def limited(first, second, sharpness):
+        total = first + second
+        return (total - np.sqrt(total**2 - 4 * sharpness * first * second)) / (2 * sharpness)
+
+    by_light = limited(0.36 * light, transport, 0.7) / (4 * carbon + 8 * compensation)
+    by_enzyme = rubisco / (carbon + 710)
+    return (carbon - compensation) * limited(by_light, by_enzyme, 0.99) - respiration
+
+
+def leaf(rng):
+    """Four parameters and two inputs, with a sharp bend where the limiting process changes."""
+    truth = rng.uniform([40, 80, 0.5, 35], [120, 200, 2.5, 50])
+    carbon, light = rng.uniform([60, 50], [1200, 2000], (16, 2)).T
+    uptake = assimilation(carbon, light, *truth) + rng.normal(0, 0.3, 16)
+    table = {"carbon": carbon, "light": light, "uptake": uptake}
+    return Study(
+        parameters={
+            "rubisco": {"uniform": [10, 200]},
+            "transport": {"uniform": [30, 350]},
+            "respiration": {"uniform": [0, 5]},
+            "compensation": {"uniform": [25, 60]},
+        },
+        data={"table": table, "inputs": ["carbon", "light"]},
+        outputs={"uptake": {"noise": 0.3}},
+        simulator={"function": assimilation, "calling": "numpy"},
+    )
+
+
 def bundle(rng):
     study = Study.from_file(WORKLOAD)
     return study.changed(simulator={"function": "model.py:void_fraction", "calling": "numpy"})
@@ -94,6 +125,7 @@ CASES = {
     "reactor": (lambda rng: synthetic.reactor(rng, False)[0], (48, 72, 96), (48, 96, 200)),
     "borehole": (well, (32, 48, 72), (32, 72, 200)),
     "catalyst": (catalyst, (80, 120, 160), (80, 160)),
+    "leaf": (leaf, (48, 72, 120), (48, 120, 300)),
 }
 
 
@@ -101,7 +133,7 @@ def draws(setup):
     """The posterior's draws, and the error that calibrant itself expects of their mean."""
     treatment, rng = setup.treatment(), setup.study.rng("benchmark")
     goal = Goal(1000, len(setup.study.parameters), rhat=1.03, max_draws=40_000)
-    values = treatment.values(sample(treatment.target(), goal, rng, start=treatment.hint).draws)
+    values = treatment.values(sample(treatment.target(), goal, rng, start=treatment.hints).draws)
     outlook = Outlook(setup, treatment, values, rng)
     expected = max((outlook.errors(each).max() for each in setup.emulated), default=0)
     return treatment.theta(values), expected

@@ -245,13 +245,6 @@ def test_repeated_runs_are_noted_only_if_they_disagree():
     assert "disagree on y, at 1 point." in trained([*runs, (runs[0][0], other)]).notes[0]
 
 
-def test_a_later_wave_may_start_from_an_earlier_one():
-    runs = runs_of(decay, DECAY, 45)
-    warm = trained(runs, start=trained(runs[:15]))
-    cold, _ = on_fresh_runs(trained(runs), decay, DECAY)
-    assert on_fresh_runs(warm, decay, DECAY)[0] < 1.2 * cold
-
-
 def test_what_the_runs_never_varied_is_refused():
     runs = runs_of(steady, STEADY.take(np.array([0, 1, 2])), 12)
     with pytest.raises(InputError, match="No run has fluid = 'oil'"):

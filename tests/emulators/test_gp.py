@@ -7,6 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from calibrant.emulators import GaussianProcess, gp, gp_solve
+from calibrant.emulators.crowding import Crowd
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import Likelihood, pack, unpack
 from calibrant.emulators.surrogate import Sample
@@ -82,7 +83,7 @@ def test_the_gradient_matches_finite_differences(inputs, focused):
     y = saturating(x)
     kernel = Kernel(rng.uniform(0.5, 2, 5), np.append(rng.normal(size=4 - inputs), 0), 1e-3)
     if focused:
-        kernel = replace(kernel, focus=rng.random(5 - inputs), blur=rng.random(5 - inputs))
+        kernel = replace(kernel, focus=rng.random((2, 5 - inputs)), blur=rng.random(5 - inputs))
     numeric = approx_fprime(pack(kernel), lambda h: Likelihood(unpack(h, kernel), x, y).loss, 1e-6)
     gradient, _ = Likelihood(kernel, x, y).derivatives()
     np.testing.assert_allclose(gradient, numeric, rtol=1e-3, atol=1e-3)
@@ -210,16 +211,6 @@ def test_noise_is_found_and_kept_in_the_error_bars():
     assert np.median(GaussianProcess.fit(x, y).predict(x)[1]) == pytest.approx(0.1, rel=0.25)
 
 
-def test_a_warm_start_that_is_far_off_does_no_harm():
-    rng = np.random.default_rng(9)
-    x, new = rng.random((80, 5)), rng.random((200, 5))
-    cold = GaussianProcess.fit(x, saturating(x))
-    far_off = replace(cold.kernel, lengths=np.full(5, 0.01), nugget=1.0)
-    for start in (cold.kernel, far_off, Kernel(np.ones(2), np.zeros(2), 1e-4)):
-        mean, _ = GaussianProcess.fit(x, saturating(x), start=start).predict(new)
-        assert np.std(mean - saturating(new)) < 1.2 * np.std(cold.predict(new)[0] - saturating(new))
-
-
 @pytest.mark.parametrize("exact_mean", [1000, 400])
 def test_the_approximations_for_many_runs_agree_with_the_exact_process(monkeypatch, exact_mean):
     rng = np.random.default_rng(10)
@@ -325,6 +316,14 @@ def test_huge_outputs_far_off_do_not_spoil_the_fit_where_runs_crowd(simulator, s
     assert np.sqrt(np.mean((mean - truth) ** 2)) < 0.05 * truth.std()
     assert np.mean(abs(mean - truth) < 3 * sd) > 0.85
     np.testing.assert_array_equal(model.left_out.actual, simulator(x))
+
+
+def test_runs_that_crowd_in_two_places_give_two_foci():
+    rng, centres = np.random.default_rng(0), np.array([[0.5, 0.3], [0.5, 0.7]])
+    crowds = [rng.normal(centre, 0.01, (30, 2)) for centre in centres]
+    x = np.vstack([[0, 0], [1, 1], rng.random((20, 2)), *crowds])
+    foci = Crowd.of(Sample.of(x, x.sum(axis=1))).foci
+    np.testing.assert_allclose(foci[foci[:, 1].argsort()], centres, atol=0.02)
 
 
 def test_an_envelope_and_a_focus_are_restored_and_agree_in_every_spread():

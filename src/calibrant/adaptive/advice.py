@@ -13,7 +13,6 @@ from calibrant.emulators import Emulator
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.runs import Run
 
-EXPLORING = 1 / 8  # of each wave
 LEAST_RATE = 2  # the error's variance falls at least as this power of the added runs
 FORESEEN = 48  # runs whose gain is worked out; beyond them it is extrapolated
 
@@ -36,9 +35,10 @@ class Advice:
         shifts: Floats = np.sqrt(np.maximum(variance, max(overall, 0)))
         return shifts
 
-    def wave(self, count: int, rivals: Influence, risk: Risk, rng: Generator) -> list[Run]:
-        """Most of it sharpens the posterior. The rest looks for a better fit elsewhere."""
-        exploring = round(EXPLORING * count)
+    def wave(
+        self, count: int, exploring: int, rivals: Influence, risk: Risk, rng: Generator
+    ) -> list[Run]:
+        """Runs to sharpen the posterior, but for those `exploring` for a better fit elsewhere."""
         far = self._anchors(rivals).best_runs(np.eye(len(rivals.theta)), exploring, risk, rng)
         contrasts = _centred(_evened(self._posterior.covariance))
         near = self._posterior.best_runs(contrasts, count - exploring, risk, rng)

@@ -40,7 +40,7 @@ class Exposure:
 
 def rough_draws(treatment: Treatment, rng: Generator) -> Floats:
     """Enough to place runs by: the search's own points, unless a few of them outweigh the rest."""
-    target, start = treatment.target(), treatment.hint
+    target, start = treatment.target(), treatment.hints
     goal = Goal(ANCHORS // 2, len(treatment.problem.parameters), rhat=1.3, max_draws=3000)
     if max(target.shared, *(term.size for term in target.terms)) > WIDEST_ANNEALED:
         return sample(target, goal, rng, start=start).draws
@@ -59,7 +59,7 @@ def lacks_tails(treatment: Treatment) -> bool:
 
 def full_draws(treatment: Treatment, rng: Generator) -> Floats:
     goal = Goal(2 * ANCHORS, len(treatment.problem.parameters), rhat=1.1, max_draws=20_000)
-    return sample(treatment.target(), goal, rng, start=treatment.hint).draws
+    return sample(treatment.target(), goal, rng, start=treatment.hints).draws
 
 
 def of_posterior(treatment: Treatment, values: Floats, rng: Generator) -> Exposure:

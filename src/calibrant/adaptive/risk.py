@@ -7,13 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.adaptive.reuse import vectors
+from calibrant.data.conditions import Column
 from calibrant.data.features import Features
 from calibrant.emulators import GaussianProcess
 from calibrant.numerics.arrays import Floats
 from calibrant.parameters import Parameters
 from calibrant.runs import Run
 
-MOST_RUNS = 400  # of either outcome: enough to outline a region
+MOST_RUNS = 800  # enough to outline a region
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Risk:
         blank = cls(parameters, features, None)
         if not failed:
             return blank
-        kept = rng.permutation(len(runs))[: 2 * MOST_RUNS]
+        kept = rng.permutation(len(runs))[:MOST_RUNS]
         points = blank._points(runs)[kept]
         return cls(parameters, features, GaussianProcess.fit(points, kept >= len(worked), rng))
 
@@ -48,5 +49,5 @@ class Risk:
         return np.hstack([self.features.encode(_inputs(runs), len(runs)), unit])
 
 
-def _inputs(runs: Sequence[Run]) -> dict[str, np.typing.NDArray[np.generic]]:
+def _inputs(runs: Sequence[Run]) -> dict[str, Column]:
     return {name: np.array([run.test.inputs[name] for run in runs]) for name in runs[0].test.inputs}

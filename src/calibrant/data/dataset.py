@@ -26,6 +26,11 @@ class Series:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def rough_noise(self) -> Floats:
+        """A yardstick for an emulator's error, even where the noise is inferred or zero."""
+        return np.maximum(np.nan_to_num(self.noise, nan=0.03 * self.scale), 1e-3 * self.scale)
+
 
 class NoiseLink(NamedTuple):
     """The correlation of the noise among some measured cells. No cell is in two links."""

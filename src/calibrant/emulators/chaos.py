@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from calibrant.emulators.curves import Sections
 from calibrant.emulators.gp import GaussianProcess
-from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.selection import select
 from calibrant.emulators.surrogate import (
     WORKSPACE,
@@ -81,13 +80,14 @@ class PolynomialChaos(Surrogate):
         rng: np.random.Generator,
         order: int | None = None,
         family: Family = "legendre",
-        start: Kernel | None = None,
     ) -> PolynomialChaos:
         indices, _, order = select(family, 2 * sample.x - 1, sample.y, sample.inputs, order)
-        witness = GaussianProcess.learn(sample, rng, start)
+        witness = GaussianProcess.learn(sample, rng)
         chaos = cls._given(sample, family, indices, witness, 1.0)
         actual, predicted, sd = chaos.left_out
-        if np.mean((actual - predicted) ** 2) >= np.mean((actual - witness.left_out[1]) ** 2):
+        if np.mean((actual - predicted) ** 2) >= np.mean(
+            (actual - witness.left_out.predicted) ** 2
+        ):
             return chaos
         # The terms were chosen for their leave-one-out error, so it takes a sterner test.
         errors = sample.scale * _cross_validate(sample, family, order, rng)[sample.position]
@@ -126,10 +126,6 @@ class PolynomialChaos(Surrogate):
             "shrink": np.array([self.shrink]),
             **self.witness.state(),
         }
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.witness.kernel
 
     @property
     def degree(self) -> int:

@@ -1,6 +1,6 @@
 """An emulator of named outputs, trained on completed runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
@@ -12,7 +12,6 @@ from calibrant.data.outputs import Output
 from calibrant.emulators.chaos import PolynomialChaos, chaoses_at
 from calibrant.emulators.curves import Curves, CurveSection, Sections
 from calibrant.emulators.gp import GaussianProcess
-from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.layout import Layout, Placed
 from calibrant.emulators.surrogate import LeftOut, Section, State, is_constant
 from calibrant.emulators.training import Training
@@ -131,21 +130,19 @@ def train(
     rng: np.random.Generator,
     *,
     order: int | None = None,
-    start: Emulator | None = None,
 ) -> Emulator:
-    """`order` fixes a polynomial's total order; `start` lends its hyperparameters as a guess."""
+    """`order` fixes a polynomial's total order."""
     training = Training.of(runs, parameters)
     emulated, notes = {}, []
     for output in outputs:
         targets, curves = training.targets(output)
-        guesses = _kernels(start, output.name)
         models: list[Model] = []
         for y in targets.T[:MOST_COMPONENTS]:
-            sample, guess = training.sample(y), next(guesses, None)
+            sample = training.sample(y)
             if kind == "gp":
-                models.append(GaussianProcess.learn(sample, rng, guess))
+                models.append(GaussianProcess.learn(sample, rng))
             else:
-                models.append(PolynomialChaos.learn(sample, rng, order, start=guess))
+                models.append(PolynomialChaos.learn(sample, rng, order))
             if curves is not None and _enough(models, curves):
                 break
         emulated[output.name] = EmulatedOutput(tuple(models), curves)
@@ -188,11 +185,6 @@ def restore(
         emulated[output.name] = EmulatedOutput(models, curves)
         notes += training.notes(output.name, targets)
     return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
-
-
-def _kernels(emulator: Emulator | None, name: str) -> Iterator[Kernel]:
-    if emulator is not None and name in emulator.outputs:
-        yield from (model.kernel for model in emulator.outputs[name].models)
 
 
 def _enough(models: Sequence[Model], curves: Curves) -> bool:

@@ -54,22 +54,17 @@ class GaussianProcess(Surrogate):
         rng: np.random.Generator | int = 0,
         *,
         inputs: int = 0,
-        start: Kernel | None = None,
     ) -> GaussianProcess:
         """Fit y [points] on x [points, axes], whose first `inputs` columns are inputs."""
-        return cls.learn(Sample.of(x, y, inputs), np.random.default_rng(rng), start)
+        return cls.learn(Sample.of(x, y, inputs), np.random.default_rng(rng))
 
     @classmethod
-    def learn(
-        cls, sample: Sample, rng: np.random.Generator, start: Kernel | None = None
-    ) -> GaussianProcess:
+    def learn(cls, sample: Sample, rng: np.random.Generator) -> GaussianProcess:
         if sample.scale == 0:
             return cls.given(sample, plain_kernel(sample))
-        if start is not None and (len(start.lengths), start.inputs) != sample.layout:
-            start = None
-        model = cls.given(sample, best_kernel(sample, rng, start))
+        model = cls.given(sample, best_kernel(sample, rng))
         if len(sample.y) >= FEWEST_ENVELOPED and spans_widely(sample.values):
-            model = model._best_rival(rng, start)
+            model = model._best_rival(rng)
         model = model._lean()
         if FEWEST_POINTS <= len(sample.tests) <= min(len(sample.x) / 2, MOST_TESTS):
             model = replace(model, trend=cls.learn(model._levels(), rng))
@@ -95,7 +90,7 @@ class GaussianProcess(Surrogate):
         kernel = Kernel(state["lengths"], state["warps"], state["nugget"].item())
         centres = int(state["centres"].item()) if "centres" in state else None
         if "focus" in state:
-            kernel = replace(kernel, focus=state["focus"], blur=state["blur"])
+            kernel = replace(kernel, focus=np.atleast_2d(state["focus"]), blur=state["blur"])
         if "form" in state:
             envelope = Envelope(state["base"].item(), state["floor"].item(), state["form"])
             kernel = replace(kernel, envelope=envelope)
@@ -145,7 +140,7 @@ class GaussianProcess(Surrogate):
             return 1.0
         return envelope.size(self.sample.unit_inputs(inputs), self.sample.unit_parameters(theta))
 
-    def _best_rival(self, rng: np.random.Generator, start: Kernel | None) -> GaussianProcess:
+    def _best_rival(self, rng: np.random.Generator) -> GaussianProcess:
         """For an output that spans orders of magnitude: with an envelope, a focus, both or none."""
         whole, crowd = self.sample, Crowd.of(self.sample)
         if not spans_widely(whole.values[~crowd.members]):  # it was the crowd that spanned little
@@ -153,9 +148,14 @@ class GaussianProcess(Surrogate):
         fits = [self]
         for envelope in Envelope.candidates(whole.x, whole.values):
             own = _within(envelope, whole)
-            fits.append(self.given(own, best_kernel(own, rng, start, envelope)))
-        if (focus := crowd.focus) is not None:
-            fits = [self.given(fit.sample, focused(fit.kernel, fit.sample, focus)) for fit in fits]
+            fits.append(self.given(own, best_kernel(own, rng, envelope)))
+        if places := len(crowd.foci):
+            # A second crowd may be another mode, or only where earlier waves went astray.
+            fits = [
+                self.given(fit.sample, focused(fit.kernel, fit.sample, crowd.foci[:count]))
+                for count in sorted({1, places})
+                for fit in fits
+            ]
         return min(fits, key=lambda fit: _surprise(fit._expanded(whole).left_out))
 
     def _expanded(self, whole: Sample) -> GaussianProcess:

@@ -22,8 +22,8 @@ class Kernel:
     # Per parameter: the log of how much faster the output varies at the top than at the bottom.
     warps: Floats
     nugget: float  # as a share of the variance
-    # Both empty, or one for each parameter. Where runs crowd around a focus, the nugget grows away
-    # from it. What the output does far off then counts as noise, and does not set the lengths.
+    # Both empty, or [foci, parameters] and [parameters]. Where runs crowd, the nugget grows away
+    # from the nearest focus. What the output does far off is then noise, and sets no lengths.
     focus: Floats = field(default_factory=lambda: np.empty(0))
     blur: Floats = field(default_factory=lambda: np.empty(0))  # weighs each squared distance
     envelope: Envelope | None = None  # if any, the kernel is of what that leaves of the output
@@ -38,7 +38,8 @@ class Kernel:
         """At parameters [..., parameters]; one number if it has no focus."""
         if not len(self.focus):
             return self.nugget
-        return self.nugget + ((unit - self.focus) ** 2 @ self.blur) ** BLUR_POWER
+        distances = (unit[..., None, :] - self.focus) ** 2 @ self.blur
+        return self.nugget + distances.min(axis=-1) ** BLUR_POWER
 
     @property
     def inputs(self) -> int:

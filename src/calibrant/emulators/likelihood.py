@@ -92,7 +92,8 @@ class Likelihood:
         kernel, plain = self.kernel, np.full((len(self._y), 1), self.kernel.nugget)
         if not len(kernel.focus):
             return plain
-        parts = kernel.blur * (self._x[:, kernel.inputs :] - kernel.focus) ** 2
+        parts = kernel.blur * (self._x[:, None, kernel.inputs :] - kernel.focus) ** 2
+        parts = parts[np.arange(len(parts)), parts.sum(axis=2).argmin(axis=1)]
         return np.hstack([plain, BLUR_POWER * parts * parts.sum(1)[:, None] ** (BLUR_POWER - 1)])
 
     def _warp_slopes(self) -> Floats:
@@ -199,26 +200,19 @@ def plain_kernel(sample: Sample) -> Kernel:
 
 
 def best_kernel(
-    sample: Sample,
-    rng: np.random.Generator,
-    start: Kernel | None = None,
-    envelope: Envelope | None = None,
+    sample: Sample, rng: np.random.Generator, envelope: Envelope | None = None
 ) -> Kernel:
     """Search from several starts on a few points, then from the best of them on many."""
-    if start is not None:  # its own focus and envelope were for other runs
-        start = Kernel(start.lengths, start.warps, start.nugget, envelope=envelope)
     order = rng.permutation(len(sample.y))[:MOST_POINTS]
     x, y = sample.x[order], sample.y[order]
     few = max(SCOUTED_POINTS, 12 * x.shape[1])  # enough to tell which axes matter
     plain = replace(plain_kernel(sample), envelope=envelope)
-    starts = [plain if start is None else start]
+    starts = [plain]
     for shrink, nugget in RESTARTS:
         lengths = shrink * plain.lengths * rng.lognormal(0, 0.5, len(plain.lengths))
         starts.append(replace(plain, lengths=lengths, nugget=nugget))
     scouts = [climb(each, x[:few], y[:few], 5 * TOLERANCE) for each in starts]
     best = min(scouts, key=lambda scout: scout.loss).kernel
-    if start is not None:
-        best = min(best, start, key=lambda kernel: Likelihood(kernel, x, y).loss)
     if len(y) > few:
         # The likelihood is flat in a nugget that is far too small, so approach it from above.
         best = replace(best, nugget=max(best.nugget, 1e-7))
@@ -226,12 +220,12 @@ def best_kernel(
 
 
 def focused(kernel: Kernel, sample: Sample, focus: Floats) -> Kernel:
-    """The best kernel with this focus, if it is clearly better than `kernel`, which has none."""
+    """The best kernel with these foci, if it is clearly better than `kernel`, which has none."""
     few = slice(None, None, -(-len(sample.y) // MOST_POINTS))
     x, y = sample.x[few], sample.y[few]
     plain = replace(plain_kernel(sample), envelope=kernel.envelope)
     fits = (
-        climb(replace(start, focus=focus, blur=np.full(len(focus), blur)), x, y)
+        climb(replace(start, focus=focus, blur=np.full(focus.shape[1], blur)), x, y)
         for start, blur in zip((kernel, plain), FIRST_BLURS, strict=True)
     )
     best = min(fits, key=lambda fit: fit.loss)

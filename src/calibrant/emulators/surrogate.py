@@ -97,11 +97,6 @@ class Sample:
         centre, scale = float(y.mean()), float(y.std())
         return replace(self, y=(y - centre) / scale, centre=centre, scale=scale, given=given)
 
-    @property
-    def layout(self) -> tuple[int, int]:
-        """How many axes, and how many of them are inputs."""
-        return self.x.shape[1], self.inputs
-
     def unit_inputs(self, inputs: Floats) -> Floats:
         return (inputs - self.origin[: self.inputs]) / self.width[: self.inputs]
 
@@ -143,7 +138,7 @@ class Surrogate(ABC):
 
     def predict(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """The mean and standard deviation at each point of x [points, axes]."""
-        x, (axes, inputs) = _as_points(x), self.sample.layout
+        x, axes, inputs = _as_points(x), self.sample.x.shape[1], self.sample.inputs
         if x.ndim != 2 or x.shape[1] != axes:
             raise InputError(f"x has shape {x.shape}.", f"Give it as [points, {axes}].")
         mean, variance = np.empty((2, len(x)))

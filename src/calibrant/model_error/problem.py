@@ -27,12 +27,12 @@ class Problem:
     data: Campaign
     predictors: Mapping[str, Predictor]  # by the name of the data set
     joint: bool = False  # the treatment itself correlates the outputs of a data set
-    guess: Floats | None = None  # in the sampler's coordinates, if better than the nominal values
+    guesses: Floats | None = None  # [any, the sampler's coordinates] to search from, the best first
 
     @property
     def start(self) -> Floats:
         """Coordinates of the parameters that are worth searching from."""
-        return self.parameters.nominal_coordinates if self.guess is None else self.guess
+        return self.parameters.nominal_coordinates if self.guesses is None else self.guesses[0]
 
     def only(self, tests: Indices) -> Self:
         return replace(self, data=self.data.only(tests))

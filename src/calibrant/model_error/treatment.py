@@ -120,6 +120,15 @@ class Treatment(ABC):
         start = self.problem.start
         return np.pad(start, (0, self.target().shared - len(start)))
 
+    @property
+    def hints(self) -> Floats:
+        """[any, shared coordinates]: `hint`, then the same with each other guess of the problem."""
+        if (guesses := self.problem.guesses) is None:
+            return self.hint[None]
+        hints = np.tile(self.hint, (len(guesses), 1))
+        hints[1:, : guesses.shape[1]] = guesses[1:]
+        return hints
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return (*self.problem.parameters.names, *(extra.name for extra in self.extras))

@@ -57,7 +57,7 @@ def sample(
     progress: Progress = SILENT,
     start: Region | Floats | None = None,
 ) -> Posterior:
-    """`start` is a region to take the place of the search, or a point for it to try as well."""
+    """`start` is a region to take the place of the search, or points for it to try as well."""
     if target.traceable and target.size > WIDEST_WITHOUT_GRADIENTS:
         return _sample_by_gradients(target, goal, rng, progress, start)
     wanted = min(np.clip(goal.ess // 32, 16, 128), target.batch_limit, goal.budget // 16)
@@ -91,7 +91,8 @@ def _sample_by_gradients(
     walkers = GradientWalkers(target, CHAINS)
     record, budget = Record(walkers, goal), max(goal.budget // CHAINS // DRAWS_PER_TRAJECTORY, 8)
     with np.errstate(all="ignore"):
-        walkers.warm_up(start, rng, progress)
+        best = np.atleast_2d(start)[0] if isinstance(start, np.ndarray) else start
+        walkers.warm_up(best, rng, progress)
         progress.start("Sampling", goal.ess)
         more, done = max(goal.ess // CHAINS, 8), 0.0
         while True:

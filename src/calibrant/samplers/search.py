@@ -39,10 +39,12 @@ class Region:
     outskirts: Floats | None = None
 
 
-def search(target: Target, count: int, rng: Generator, hint: Floats | None = None) -> Region:
-    """`hint` is a point of the shared coordinates that is worth a restart of its own."""
+def search(target: Target, count: int, rng: Generator, hints: Floats | None = None) -> Region:
+    """`hints` are one or more points of the shared coordinates, worth restarts; the best first."""
+    rows = np.empty((0, target.shared)) if hints is None else np.atleast_2d(hints)
+    hint, others = next(iter(rows), None), rows[1:]
     if target.size == target.shared:
-        pool, restarts = _explore(target, rng, hint)
+        pool, restarts = _explore(target, rng, hint, others)
         return Region(pool.pick(count), (pool.proposal,), restarts, _outskirts(pool))
     # Block by block: fit the terms at a first answer, then search anew with the terms fitted.
     point = np.zeros(target.size)
@@ -52,7 +54,7 @@ def search(target: Target, count: int, rng: Generator, hint: Floats | None = Non
         if target.terms[index].size:
             pools.append(_fit_term(target.term_given(index, point), rng))
             point[own] = np.median(pools[-1].pick(100), axis=0)
-    shared, restarts = _explore(target.shared_given(point), rng, point[: target.shared])
+    shared, restarts = _explore(target.shared_given(point), rng, point[: target.shared], others)
     pools.insert(0, shared)
     points = np.hstack([pool.pick(count) for pool in pools])
     outskirts = np.hstack([_outskirts(shared), np.tile(point[target.shared :], (OUTSKIRTS, 1))])
@@ -110,7 +112,9 @@ def _from_prior(target: Target, rng: Generator, hint: Floats | None) -> Pool:
     return pool
 
 
-def _explore(target: Target, rng: Generator, hint: Floats | None) -> tuple[Pool, Floats]:
+def _explore(
+    target: Target, rng: Generator, hint: Floats | None, others: Floats
+) -> tuple[Pool, Floats]:
     pool = _from_prior(target, rng, hint)
     powers = pool.anneal() if target.size <= WIDEST_ANNEALED else []
     best = pool.points[np.argmax(pool.log_likelihood + log_prior(pool.points))]
@@ -127,7 +131,7 @@ def _explore(target: Target, rng: Generator, hint: Floats | None) -> tuple[Pool,
         thorough = len(peaks.heights) > STARTS * max(len(distinct.heights), levels - 1) ** 0.7
         if nothing_new and thorough and agreeing >= AGREEING:
             break
-    varied = _climb(target, _variations(distinct.points[0], rng), steps=30)
+    varied = _climb(target, np.vstack([_variations(distinct.points[0], rng), others]), steps=30)
     _absorb(pool, _distinct(_joined(peaks, varied))[0])
     return pool, peaks.points
 

@@ -44,7 +44,7 @@ def infer(setup: Setup) -> Result:
     study, progress, treatment = setup.study, setup.progress, setup.treatment()
     goal = _goal(study, treatment)
     target = replace(treatment.target(), on_device=setup.accelerated and treatment.portable)
-    posterior = sample(target, goal, study.rng("sampler"), progress, treatment.hint)
+    posterior = sample(target, goal, study.rng("sampler"), progress, treatment.hints)
     values = treatment.values(posterior.draws)
     scored = _validate(setup, treatment, posterior)
     progress.start("Summing up")

@@ -67,7 +67,7 @@ def _trial(setup: Setup, method: EmbeddedMethod, names: tuple[str, ...]) -> Tria
     treatment = quiet.treatment()
     ess, most = min(study.settings.sampler.ess, 1000), study.settings.sampler.max_draws
     goal = Goal(ess, len(study.parameters), treatment.values, RHAT, most)
-    posterior = sample(treatment.target(), goal, study.rng("sampler"), start=treatment.hint)
+    posterior = sample(treatment.target(), goal, study.rng("sampler"), start=treatment.hints)
     data = treatment.problem.data
     forecasts = left_out(treatment, posterior, study.rng("validation"), SILENT)
     scored = score(data, forecasts, nominal=np.full(len(data.values), np.nan))

@@ -68,7 +68,7 @@ def _next_wave(setup: Setup, supply: Supply, count: int | None) -> list[Run]:
         raise InputError(
             "None of the table's runs has outputs yet.", remedy, place="simulator.runs"
         )
-    made = len(supply.runs) + len(supply.rejected)
+    made = len(supply.spent)
     left = (supply.source.emulator.runs or 0) - made
     wave = sizes.next_wave(made, MOST_RUNS, 1)
     count = count or (min(wave, left) if left > 0 else wave)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
-from calibrant.adaptive.start import best_start
+from calibrant.adaptive.start import best_starts
 from calibrant.errors import SimulatorError, located
 from calibrant.execution.wave import describe
 from calibrant.model_error.problem import Problem
@@ -69,7 +69,7 @@ class Setup:
         study = self.study
         problem, real = self.problem.only(study.training), self.real.only(study.training)
         if designs := [[run for run, _ in each.runs] for each in self.emulated]:
-            problem = replace(problem, guess=best_start(problem, designs))
+            problem = replace(problem, guesses=best_starts(problem, designs))
         self.progress.start("Fitting the model error")
         state = study.method.fit(problem, real, self.plan, study.rng("treatment"))
         return study.method.treatment(problem, state)

@@ -6,7 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 
+from numpy.random import Generator
+
 from calibrant.adaptive.components import with_finer_curves
+from calibrant.adaptive.risk import Risk
 from calibrant.adaptive.sizes import least_runs
 from calibrant.analysis.findings import failed_runs
 from calibrant.emulators import Emulator, train
@@ -137,6 +140,20 @@ class Supply:
         return Probe(self.direct, source.dataset.conditions, *trials)
 
     @property
+    def adaptive(self) -> bool:
+        """True if its emulator's runs are made in waves."""
+        return self.emulated and self.runner is not None and self.source.emulator.design != "lhs"
+
+    @property
+    def spent(self) -> list[Run]:
+        """Every run made for the emulator, of use or not."""
+        return [run for run, _ in (*self.runs, *self.rejected)]
+
+    def risk(self, rng: Generator) -> Risk:
+        worked, failed = ([run for run, _ in pairs] for pairs in (self.runs, self.rejected))
+        return Risk.learn(worked, failed, self.parameters, rng)
+
+    @property
     def least_runs(self) -> int:
         return least_runs(len(self.parameters))
 
@@ -210,7 +227,7 @@ class Supply:
 
     def require_runs(self) -> None:
         if len(self.runs) < self.least_runs:
-            count, total = len(self.rejected), len(self.rejected) + len(self.runs)
+            count, total = len(self.rejected), len(self.spent)
             found = failed_runs("", count, total, self.rejected, self.parameters)
             raise (SimulatorError if self.runner else InputError)(
                 f"Only {len(self.runs)} runs are usable; the emulator needs {self.least_runs}.",

@@ -13,7 +13,6 @@ from typing import Any
 from calibrant.adaptive import sizes
 from calibrant.adaptive.influence import full_draws, lacks_tails
 from calibrant.adaptive.reuse import vectors
-from calibrant.adaptive.risk import Risk
 from calibrant.adaptive.scouting import Scouting
 from calibrant.runs import Run
 from calibrant.workflow.journal import Journal, as_entry, from_entry
@@ -24,6 +23,7 @@ from calibrant.workflow.training import Schedule, budget_of, spread_runs
 
 SMALLER_DESIGNS = (4, 2)  # a design made all at once is also scored at these fractions of its size
 SCOUTING_SHARE = 0.8  # of the budget: the rest goes to the posterior, however rough
+TWINS_FROM = 0.5  # of the budget: twins are tried by then, while there are runs left to weigh one
 CLOSE = 0.5  # an error in posterior sds
 MOST_RESCORED = 200  # runs: beyond them a further fit would be felt
 
@@ -50,7 +50,7 @@ class Waves:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.launched = [each for each in setup.emulated if each.runner]
-        self.adaptive = [each for each in self.launched if each.source.emulator.design != "lhs"]
+        self.adaptive = [each for each in self.launched if each.adaptive]
         self._tables = [len(each.runs) for each in setup.supplies]
         self._outlooks: dict[tuple[int, ...], Outlook] = {}
 
@@ -119,8 +119,7 @@ class Waves:
             return self._entry({each: self._spread(each) for each in starved})
         wave = {each: self._placed(each) for each in self.adaptive}
         for supply, runs in wave.items():
-            made = [run for run, _ in (*supply.runs, *supply.rejected)]
-            supply.journal.write("placed", {"runs": as_entry([*made, *runs])})
+            supply.journal.write("placed", {"runs": as_entry([*supply.spent, *runs])})
         return self._entry(wave)
 
     def held_out(self) -> dict[str, Any]:
@@ -154,7 +153,7 @@ class Waves:
 
     @property
     def _outlook(self) -> Outlook:
-        made = tuple(len(each.runs) + len(each.rejected) for each in self.launched)
+        made = tuple(len(each.spent) for each in self.launched)
         if made not in self._outlooks:
             self._outlooks = {made: self._with_tails(Outlook.rough(self.setup))}
         return self._outlooks[made]
@@ -171,7 +170,7 @@ class Waves:
         return sizes.next_wave(self._spent(supply), schedule.budget, schedule.workers)
 
     def _spent(self, supply: Supply) -> int:
-        return len(supply.runs) + len(supply.rejected) - len(self.schedules[supply].for_treatment)
+        return len(supply.spent) - len(self.schedules[supply].for_treatment)
 
     def _spread(self, supply: Supply) -> list[Run]:
         """So many have failed that there is no emulator yet to ask."""
@@ -187,21 +186,24 @@ class Waves:
         # The first wave alone cannot show that the emulator holds where the posterior is.
         tried = self._spent(supply) > len(self.schedules[supply].first_wave())
         error = self._outlook.errors(supply).max()
-        if tried and error <= NEGLIGIBLE:
+        done, runs = tried and error <= NEGLIGIBLE, []
+        late = self._spent(supply) >= TWINS_FROM * self.schedules[supply].budget
+        if (error <= CLOSE or late) and (twins := self._outlook.twins(supply)):
+            runs = twins.wave(size, size if done else size // 4)
+        if done and not runs:
             supply.say(f"After {self._spent(supply):,} runs, emulator error no longer matters.")
-            return []
-        return self._outlook.wave(supply, size)
+        return runs if done else self._outlook.wave(supply, size, runs)
 
     def _scouted(self, supply: Supply, size: int) -> list[Run]:
         """Empty, unless it is too soon to trust the posterior."""
         study, schedule = self.setup.study, self.schedules[supply]
         fitted = study.data.only(study.training[self.setup.plan.calibration]).datasets
-        worked, failed = ([run for run, _ in pairs] for pairs in (supply.runs, supply.rejected))
+        made = vectors([run for run, _ in supply.runs], supply.parameters)
         for dataset in (each for each in fitted if each.name == supply.source.name):
-            scouting = Scouting(supply.emulator, dataset, vectors(worked, supply.parameters))
+            scouting = Scouting(supply.emulator, dataset, made)
             if self._spent(supply) < SCOUTING_SHARE * schedule.budget and scouting.needed:
                 rng = schedule.rng(f"scouting {self._spent(supply)}")
-                return scouting.wave(size, Risk.learn(worked, failed, supply.parameters, rng), rng)
+                return scouting.wave(size, supply.risk(rng), rng)
         return []
 
     def _entry(self, wave: Mapping[Supply, list[Run]]) -> dict[str, Any]:
