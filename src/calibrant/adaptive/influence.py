@@ -134,7 +134,7 @@ def _solve_sparse(treatment: Sparse, values: Floats, slopes: Floats) -> tuple[Fl
     """With the covariance of the first draw, as each takes long."""
     pulls, information = [], np.zeros((len(slopes), len(slopes)))
     means = treatment.problem.means(treatment.theta(values))
-    whitenings = treatment.whitenings(values[:1])
+    whitenings = [each.whitening for each in treatment.errors_at(values[:1])]
     for block, mean, each in zip(treatment.fitted.blocks, means, whitenings, strict=True):
         pulls.append(each.solve((block.values - mean).T).T)
         white = each.whiten(slopes[:, block.cells].T)
