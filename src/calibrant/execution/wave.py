@@ -8,12 +8,12 @@ from calibrant.errors import SimulatorError
 from calibrant.execution.jobs import Backend, Finished, Report
 from calibrant.execution.keys import Key
 from calibrant.execution.ledger import Ledger
+from calibrant.numerics.arrays import scattered
 from calibrant.progress import Progress
 from calibrant.runs import Failure, Run, RunLost, Success
 
 # This many failures in a row suggest that the simulator is broken, rather than the points bad.
 STREAK = 10
-_GOLDEN = 0.6180339887498949
 _numbers = itertools.count()
 
 
@@ -21,8 +21,7 @@ class Wave:
     def __init__(self, runs: dict[Key, Run], ledger: Ledger, progress: Progress) -> None:
         self._runs, self._ledger, self._progress = runs, ledger, progress
         # Scattered, so that the first runs speak for all, in their failures and their durations.
-        scattered = sorted(enumerate(runs), key=lambda item: item[0] * _GOLDEN % 1)
-        self._waiting = deque(key for _, key in scattered)
+        self._waiting = deque(map(list(runs).__getitem__, scattered(len(runs))))
         self._running: dict[int, Key] = {}
         self._lost: list[RunLost] = []
         self._counts: Counter[type] = Counter()

@@ -29,7 +29,7 @@ from calibrant.study.source import key
 from calibrant.workflow import logs
 from calibrant.workflow.journal import Journal
 from calibrant.workflow.probe import Probe
-from calibrant.workflow.running import runner_for
+from calibrant.workflow.running import check_simulator, runner_for
 from calibrant.workflow.training import nominal_runs, own_parameters, trial_vectors
 
 type Checks = dict[str, dict[str, float | None]]
@@ -57,13 +57,9 @@ class Supply:
         self.runner = runner_for(study, replace(source, simulator=simulator), store, progress)
 
     def check(self) -> None:
-        source, conditions = self.source, self.source.dataset.conditions
-        if self.direct:
-            with located(self.study.file, key(source.name, "simulator.function")):
-                self.direct.simulator.check([*conditions.columns, *source.parameter_names])
-        elif check := getattr(source.simulator, "check", None):
-            with located(self.study.file, key(source.name, "simulator")):
-                check(conditions.tests, self.parameters.names)
+        source, place = self.source, "simulator.function" if self.direct else "simulator"
+        with located(self.study.file, key(source.name, place)):
+            check_simulator(self.study, source, source.dataset.conditions)
         if not self.emulated and not self.direct:
             problem = "Only a Python function can be called directly."
             raise InputError(problem, 'Choose "gp" or "pc".', place="emulator.kind")
