@@ -113,7 +113,8 @@ class Mover:
 
     def _fit(self, points: Floats, weights: Floats, worth: float, rng: Generator) -> None:
         own, size = points[:, self.block], self.found.size
-        self.plain = refit(self.plain, own, weights, worth, 6, rng)
+        changes = 2 if self.proposal is self._bent else 6  # a mere reserve is worth less work
+        self.plain = refit(self.plain, own, weights, worth, changes, rng)
         self.proposal = Proposal(self.block, self.plain.guarded())
         # What the search found stays on offer, in case no walker has visited a minor mode lately.
         self.reserve = Proposal(self.block, Mixture.blend([self.plain, self.found], [0.7, 0.3]))

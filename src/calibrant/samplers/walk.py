@@ -1,6 +1,6 @@
 """Drives the walkers until the goal holds or the budget ends, and lets them learn on the way."""
 
-from math import ceil
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +19,8 @@ from calibrant.target import Target
 BURN_IN = 8  # sweeps
 SPREAD_SHARE = 0.4  # of the effective sample size, asked also of the variances and the tails
 GOOD_ACCEPTANCE = 0.6
-LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number of sweeps
-TAIL_SWEEPS = 60  # over the reach
+LEAST_REACH = 0.55  # with less, the walkers must make up for it by their number of moves
+TAIL_MOVES = 60  # over the reach, for an effective sample size of 1,000 or more
 TRUSTED_REACH = 0.15
 STUCK_REACH = 0.055
 WIDEST_BY_REACH = 12  # shared coordinates
@@ -65,9 +65,11 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
     starts = [record.sweeps]
     while True:
         extend(more)
-        verdict, *later = (_judge(walkers, record.stretch(start)) for start in starts[:2])
-        if later and later[0].remaining < verdict.remaining:
-            verdict, starts = later[0], starts[1:]
+        verdict = _judge(walkers, record.stretch(starts[0]))
+        if len(starts) > 1 and verdict.shortfall > 1.1:
+            later = _judge(walkers, record.stretch(starts[1]))
+            if later.remaining < verdict.remaining:
+                verdict, starts = later, starts[1:]
         if verdict.shortfall <= 1 or record.sweeps >= budget:
             return verdict
         efficiency = verdict.stretch.least_ess / verdict.stretch.sweeps
@@ -77,7 +79,8 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         due = _time_to_learn(verdict, record.sweeps, starts[-1], budget)
         if poor := [mover for mover in walkers.movers if due and _poor(mover, goal)]:
             # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
-            earlier = [] if _reach_below(TRUSTED_REACH, walkers, goal) else starts
+            narrow = verdict.lacking > 2 and _reach_below(TRUSTED_REACH, walkers, goal)
+            earlier = [] if narrow else starts
             _adapt(walkers, poor, record, starts[0], rng)
             starts, more = [*earlier, record.sweeps], max(2 * BURN_IN, record.sweeps // 2)
 
@@ -111,7 +114,8 @@ def _judge(walkers: Walkers, stretch: Stretch) -> Verdict:
         return Verdict(stretch, goal.ess / max(min(worth, tail_ess(paths) / SPREAD_SHARE), 1))
     lacking, reach = goal.ess / max(worth, 1), walkers.movers[0].reach(goal.tail)
     if reach < LEAST_REACH:
-        lacking = max(lacking, TAIL_SWEEPS / stretch.sweeps / max(reach, 1e-6))
+        wanted = TAIL_MOVES * sqrt(min(goal.ess / 1000, 1)) / max(reach, 1e-6)
+        lacking = max(lacking, wanted / (stretch.sweeps * walkers.shared_moves))
     return Verdict(stretch, lacking)
 
 

@@ -21,6 +21,7 @@ class Walkers:
         self._moving_terms = [index for index, term in enumerate(target.terms) if term.size]
         blocks = [slice(0, target.shared), *(target.own[index] for index in self._moving_terms)]
         self.movers = [Mover(*pair) for pair in zip(blocks, proposals, strict=True)]
+        self.shared_moves = 2 if self._moving_terms else 1  # in a sweep: the terms cost far more
         self.place(points)
 
     def place(self, points: Floats) -> None:
@@ -35,12 +36,11 @@ class Walkers:
         return density
 
     def sweep(self, rng: Generator) -> None:
-        self._move_shared(rng)
+        for _ in range(self.shared_moves):
+            self._move_shared(rng)
         terms = list(zip(self._moving_terms, self.movers[1:], strict=True))
         if terms and self.movers[0].proposal.transport:
             self._move_together(*terms.pop(rng.integers(len(terms))), rng)
-        elif terms:
-            self._move_shared(rng)  # beside a move of the terms, it is cheap
         for index, mover in terms:
             self._move_term(index, mover, rng)
 
