@@ -20,7 +20,7 @@ RESERVE_TURN = 12  # one move in this many
 REMEMBERED_MOVES = 250
 BENT_ALLOWANCE = 0.6  # nats: a mixture flatters its own points, and a transport reaches further
 SCOUTED_WEIGHT = 0.15
-OUTREACH = 0.6  # the power of a point's rarity that it counts by
+OUTREACH = 0.8  # the power of a point's rarity that it counts by
 
 
 class Offer(NamedTuple):
@@ -96,7 +96,7 @@ class Mover:
         _, first, same = np.unique(points[:, self.block.start], True, True)
         points, weights = points[first], np.bincount(same, weights)
         worth = max(worth, chances.sum() / 4)
-        lean = OUTREACH if self.curved else OUTREACH / 3
+        lean = OUTREACH if self.curved else OUTREACH / 4
         weights *= _rarity(points[:, self.block], weights, worth) ** lean
         points, weights = condense(points, weights, worth, rng)
         if scouts := sum(map(len, self.scouted)):
