@@ -60,6 +60,8 @@ def toy(folder, truth, rng):
 
 def boiling(folder, rng):
     shutil.copytree(str(files("calibrant.examples") / "boiling"), folder)
+    model = folder / "model.py"  # the peer needs one that JAX can trace
+    model.write_text(model.read_text().replace("np.exp(-beyond)", "np.e**-beyond"))
     sys.path.insert(0, str(folder))
     profiles = runpy.run_path(str(folder / "make_data.py"))["profiles"]
     save(profiles(rng, points=16), folder / "void_profiles.csv")

@@ -33,12 +33,15 @@ STUDIES = {
 HEADER = "Study | First, s | Repeat, s | MB | Peer | s | MB | ESS | Ratio | Means apart | sds apart"
 
 
-def timed(words, patience=None):
+def timed(words, patience=None, settings=None):
     """Seconds, peak megabytes, and standard output; None for that if it did not finish."""
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, *words], stdout=output, stderr=subprocess.DEVNULL
+            [sys.executable, *words],
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | (settings or {}),
         )
         alarm = threading.Timer(patience or threading.TIMEOUT_MAX, process.kill)
         alarm.start()
@@ -65,7 +68,9 @@ def ours(study, results):
 def beside(model, study, first, parameters, patience):
     """The peer's cells. Gaps are the worst parameter's: in our sds, and as a share of them."""
     words = [WORKLOADS / "peer_emcee.py"] if model == "emcee" else [WORKLOADS / "peer.py", model]
-    seconds, memory, output = timed([*words, study], patience)
+    # Without this, glibc lets the peer's memory on boiling grow by 10 GB a minute.
+    settings = {"MALLOC_ARENA_MAX": "1"} if model.startswith("boiling") else None
+    seconds, memory, output = timed([*words, study], patience, settings)
     if output is None:
         ending = "over" if seconds >= patience else "failed at"
         return f"{ending} {seconds:.0f} | {memory:,.0f} | | {ending} {seconds / first:.1f} | |"
@@ -96,8 +101,7 @@ def main():
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--seed", type=int, default=0, help="of the fresh data")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
-    # On boiling the peer's memory grows by about 10 GB a minute.
-    parser.add_argument("--patience", type=float, default=100, help="seconds allowed to a peer")
+    parser.add_argument("--patience", type=float, default=400, help="seconds allowed to a peer")
     given = parser.parse_args()
     compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation would
     print(f"| {HEADER} |\n" + "| --- " * len(HEADER.split("|")) + "|")
