@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from calibrant.numerics.arrays import Array, chunks, joined, namespace
 
+THREADED_SIDE = 1000  # smaller matrices factorise faster on one thread than on several
 THREAD_NUMBERS = 100_000  # with fewer to work on, a thread costs more than it saves
 
 
@@ -39,7 +42,16 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(cores() - 1, 1))
 
 
-def retain_freed_memory() -> None:
+def tuned_for(side: int) -> AbstractContextManager[object]:
+    """Sets up memory, and for the duration BLAS, for matrices of up to so many rows."""
+    _retain_freed_memory()
+    limit: AbstractContextManager[object] = threadpool_limits(
+        1 if side < THREADED_SIDE else None, "blas"
+    )
+    return limit
+
+
+def _retain_freed_memory() -> None:
     """Spares the page faults of temporary arrays, which can take two thirds of the time.
 
     glibc hands freed memory back to the system, until it has once freed a larger block: see

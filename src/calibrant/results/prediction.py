@@ -16,7 +16,7 @@ from calibrant.errors import ExtrapolationWarning
 from calibrant.finding import Finding
 from calibrant.model_error.treatment import Predictive, Treatment
 from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks, spaced
-from calibrant.numerics.machine import in_threads, retain_freed_memory
+from calibrant.numerics.machine import in_threads, tuned_for
 from calibrant.results.queries import NewTests, beside
 from calibrant.study import Study
 from calibrant.study.measurements import noise_column
@@ -61,16 +61,17 @@ def predict(
     study: Study, treatment: Treatment, values: Floats, new: NewTests, noise: bool
 ) -> Predictions:
     """One row for each row of the table and each output."""
-    retain_freed_memory()
     source, table, outputs = new.source, new.table, new.source.dataset.outputs
     forms = [source.section.outputs[output.name].noise if noise else None for output in outputs]
     everywhere = np.ones(len(table), dtype=bool)
     listed = [noise_column(table, form, everywhere) if form else None for form in forms]
     values = values[spaced(len(values))]
+    longest = max(map(len, treatment.problem.data.series.values()))
     figures = np.empty((len(FIGURES), len(table), len(outputs)))
     for rows in _whole_tests(new.conditions, CELLS_AT_ONCE // len(outputs)):
         data = (query := new.query(treatment, rows)).data
-        predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
+        with tuned_for(longest):
+            predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
         for j, (name, series) in enumerate(data.series.items()):
             cells, stated = data.cells[name], None if (whole := listed[j]) is None else whole[rows]
             new.require_finite(predictive.mean[:, cells], series, rows)

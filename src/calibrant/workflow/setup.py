@@ -4,22 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from threadpoolctl import threadpool_limits
-
 from calibrant.adaptive.start import best_starts
 from calibrant.errors import SimulatorError, located
 from calibrant.execution.wave import describe
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Plan, Treatment
-from calibrant.numerics.machine import retain_freed_memory
+from calibrant.numerics.machine import tuned_for
 from calibrant.parameters import Parameters, quantiles
 from calibrant.progress import Progress
 from calibrant.study import Study
 from calibrant.study.limits import check_limits
 from calibrant.workflow.running import StoreFolder, store_of
 from calibrant.workflow.supply import Supply
-
-THREADED_SIDE = 1000  # smaller matrices factorise faster on one thread than on several
 
 
 @dataclass(frozen=True)
@@ -98,9 +94,8 @@ class Setup:
 def opened(study: Study, store: StoreFolder, progress: Progress) -> Iterator[Setup]:
     """Spends no run and writes nothing. The store defaults to a folder beside the study."""
     folder = store_of(study, store)
-    retain_freed_memory()
-    small = max(map(len, study.data.series.values())) < THREADED_SIDE
-    with ExitStack() as stack, located(study.file), threadpool_limits(1 if small else None, "blas"):
+    longest = max(map(len, study.data.series.values()))
+    with ExitStack() as stack, located(study.file), tuned_for(longest):
         check_limits(study)
         plan = study.method.plan(study.parameters, study.data.only(study.training))
         supplies = [Supply(study, source, folder, progress) for source in study.sources]
