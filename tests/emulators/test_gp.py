@@ -11,7 +11,7 @@ from calibrant.emulators.crowding import Crowd
 from calibrant.emulators.kernel import Kernel
 from calibrant.emulators.likelihood import Likelihood, pack, unpack
 from calibrant.emulators.surrogate import Sample
-from calibrant.errors import InputError
+from calibrant.errors import CalibrantError, InputError
 
 
 def circuit(x):
@@ -195,6 +195,15 @@ def test_at_its_own_runs_the_sd_is_small_and_never_negative():
     mean, sd = GaussianProcess.fit(x, 2 * x + 1).predict(x)
     np.testing.assert_allclose(mean, 2 * x + 1, atol=1e-4)
     assert ((sd >= 0) & (sd < 1e-3)).all()
+
+
+@pytest.mark.parametrize("spread", ["variance", "covariance"])
+def test_a_variance_far_below_zero_is_reported_and_not_clipped(spread):
+    x = np.random.default_rng(0).random((30, 2))
+    model = GaussianProcess.fit(x, np.sin(3 * x).sum(axis=1), inputs=1)
+    broken = replace(model.posterior, whiten=1.1 * model.posterior.whiten)
+    with pytest.raises(CalibrantError, match="variance is negative"):
+        replace(model, posterior=broken).at(x[:2, :1])(x[None, :1, 1:], spread)
 
 
 def test_copies_of_runs_change_nothing():

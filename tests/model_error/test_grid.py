@@ -41,6 +41,8 @@ def calibrated(tmp_path_factory):
             simulator={"function": decay, "calling": "numpy"},
             emulator={"kind": predictor} | ({} if predictor == "none" else {"runs": 100}),
             model_error={"kind": treatment} | TREATMENTS[treatment],
+            # With fewer, sampling alone moves koh's quartiles by half of what is allowed.
+            sampler={"ess": 4000 if treatment == "koh" else 1000},
         )
         result = calibrant.calibrate(study, store=folder / "runs")
         result.save(folder / "results")
@@ -57,7 +59,7 @@ def test_it_converges_reloads_and_agrees_with_the_direct_function(calibrated, tr
     assert bool(result.summary["emulator"]) == (predictor != "none")
     pd.testing.assert_frame_equal(predicted, result.predict(AT), rtol=1e-6)
     direct, expected = calibrated(treatment, "none")
-    # Quartiles, since under koh the tails are too heavy for an sd from 1,000 draws to be steady.
+    # Quartiles, since under koh the tails are too heavy for an sd to be steady.
     ours, theirs = (each.samples.quantile([0.25, 0.5, 0.75]) for each in (result, direct))
     np.testing.assert_allclose((ours - theirs) / (theirs.max() - theirs.min()), 0, atol=0.15)
     np.testing.assert_allclose((predicted["mean"] - expected["mean"]) / expected.sd, 0, atol=0.15)

@@ -14,10 +14,12 @@ from calibrant.emulators.surrogate import (
     in_chunks,
     with_covariance,
 )
+from calibrant.errors import CalibrantError
 from calibrant.numerics.arrays import Array, Floats, namespace
 from calibrant.predictor import Prediction, Spread
 
 MANY = 500  # inputs to predict at, and draws to take at once for them
+BEYOND_ROUND_OFF = 0.01  # of the prior variance
 ROUND_OFF, MOST_RANK = 1e-15, 64
 
 
@@ -93,6 +95,8 @@ class GaussianSection:
             step = 4 * WORKSPACE // self._factor[:, : len(self._posterior.whiten)].size
             explained = in_chunks(partial(self._explain, spread=spread), near, step)
         size = (self._sample.scale * self._posterior.amplitude) ** 2
+        if xp is np:
+            _require_sound(explained if spread == "variance" else explained.diagonal(0, 1, 2))
         # Each maximum only undoes round-off.
         if spread == "variance":
             return Prediction(mean, size * (xp.maximum(1 - explained, 0) + floor))
@@ -127,6 +131,15 @@ class GaussianSection:
             return full @ whiten.T
         columns = full.reshape(-1, len(whiten)).T
         return blas.dtrmm(1.0, whiten, columns, lower=1, overwrite_b=1).T.reshape(full.shape)
+
+
+def _require_sound(explained: Floats) -> None:
+    """The runs cannot explain more than all of the prior's variance."""
+    if (explained > 1 + BEYOND_ROUND_OFF).any():
+        raise CalibrantError(
+            f"The emulator's variance is negative, by {np.nanmax(explained) - 1:.2g} of its prior.",
+            "Remove runs that nearly repeat each other, or train it on another design.",
+        )
 
 
 def _span(near: Floats) -> tuple[Floats, Floats] | None:
