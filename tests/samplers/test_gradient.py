@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -17,11 +18,13 @@ from calibrant.workflow.setup import opened
 from calibrant.workflow.waves import make_runs
 
 
-def test_a_wide_regression_has_its_closed_form():
+@pytest.mark.parametrize("on_device", [False, True], ids=["in turn", "side by side"])
+def test_a_wide_regression_has_its_closed_form(on_device):
     rng = np.random.default_rng(0)
     design = rng.standard_normal((30, 40)) * np.geomspace(0.1, 30, 40)
     y = design @ rng.standard_normal(40) + rng.standard_normal(30)
     target = Target.whole(40, lambda z: independent(y - z @ design.T, np.ones(30)), traceable=True)
+    target = replace(target, on_device=on_device)
     covariance = np.linalg.inv(design.T @ design + np.eye(40))
     mean, sd = covariance @ design.T @ y, np.sqrt(np.diag(covariance))
 

@@ -4,6 +4,8 @@ import pytest
 from studies import line_study
 
 from calibrant import InputError, SimulatorError, calibrate
+from calibrant.numerics import accelerator
+from calibrant.runs import Run
 from calibrant.simulators.direct import DirectPredictor
 
 TABLE = {
@@ -42,6 +44,29 @@ def test_every_style_gives_each_row_its_own_value(calling, tests):
     for name, values in expected.items():
         np.testing.assert_allclose(outputs[name].mean, values.T, rtol=1e-13)
     assert not jax.config.jax_enable_x64
+
+
+@pytest.mark.parametrize("calling", ["numpy", "jax"])
+def test_a_loop_that_jax_compiles_anew_in_each_single_run_is_noticed(calling):
+    def looped(x, a, b):
+        return jax.lax.fori_loop(0, 3, lambda _, y: y + b * x, a) if calling == "jax" else a + x
+
+    (source,) = line_study(simulator={"function": looped, "calling": calling}).sources
+    run = Run(source.dataset.conditions.tests[0], {"a": 1.0, "b": 2.0})
+    source.simulator.run(run)
+    with source.simulator.compilations() as seconds:
+        source.simulator.run(run)
+    assert bool(seconds) == (calling == "jax")
+
+
+def test_a_gpu_takes_batches_in_two_sizes(monkeypatch):
+    monkeypatch.setattr(accelerator, "present", lambda: True)
+    found, expected = response(model, "jax"), response(model, "numpy")
+    for count, compiles in ((3, True), (200, False), (300, True), (5000, False)):
+        theta = np.random.default_rng(0).normal(size=(count, 1, 2))
+        with accelerator.compilations() as seconds:
+            np.testing.assert_allclose(found(theta)["y"].mean, expected(theta)["y"].mean)
+        assert bool(seconds) == compiles
 
 
 def test_a_scalar_function_sees_floats_and_rising_distinct_points():

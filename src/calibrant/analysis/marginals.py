@@ -34,7 +34,7 @@ def marginal_mode(draws: Floats, ess: float) -> float:
 
 def joint_maximum(treatment: Treatment, posterior: Posterior) -> Floats:
     """The values at which the posterior's density, in the user's units, is greatest."""
-    target, z = treatment.target(), posterior.draws
+    target, z = treatment.fastest_target, posterior.draws
 
     def misfit(z: Floats) -> Misfit:
         # The two |z|² cancel; as residuals they lend curvature where the data give none.

@@ -57,7 +57,7 @@ def left_out(
         if max(shapes[test], leverage[own].max(initial=0)) > TRUSTED_SHAPE:
             goal = Goal(REFIT, len(treatment.problem.parameters), rhat=1.1, max_draws=40_000)
             start = Region(z[picks], posterior.proposals)
-            again = sample(treatment.without(test).target(), goal, rng, start=start).draws
+            again = sample(treatment.without(test).fastest_target, goal, rng, start=start).draws
             again = thinned(again, 2 * REFIT)
             own_errors, own_variance, _ = treatment.leave_out(treatment.values(again))
             picks = np.arange(len(z)) % len(again)

@@ -14,7 +14,8 @@ FOLLOWING = 0.25  # of the nominal value's move: beyond it, the answer is not th
 def anchored(values: Floats, moved: Treatment, shift: Floats, rng: Generator) -> Finding:
     """`moved` is the method again, from nominal values that differ by `shift`."""
     names = moved.names
-    again = moved.values(sample(moved.target(), Goal(400, len(names), rhat=1.05), rng).draws)
+    goal = Goal(400, len(names), rhat=1.05)
+    again = moved.values(sample(moved.fastest_target, goal, rng).draws)
     changes = zip(names, again.mean(axis=0) - values.mean(axis=0), shift, strict=True)
     follows = {name: change / step for name, change, step in changes if step}
     listed = ", ".join(f"{name} by {share:.0%}" for name, share in follows.items())

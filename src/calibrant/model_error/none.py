@@ -66,6 +66,8 @@ class NoiseOnly(Treatment):
 class NoiseAndInputError(NoiseOnly):
     """The same likelihood with no matrix, where an uncertain input moves several cells."""
 
+    portable = False
+
     @cached_property
     def _tests(self) -> Segments:
         return Segments(self.problem.data.cell_tests)

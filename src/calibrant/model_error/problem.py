@@ -28,6 +28,7 @@ class Problem:
     predictors: Mapping[str, Predictor]  # by the name of the data set
     joint: bool = False  # the treatment itself correlates the outputs of a data set
     guesses: Floats | None = None  # [any, the sampler's coordinates] to search from, the best first
+    on_device: bool = False  # every predictor is a JAX function, and JAX has a GPU
 
     @property
     def start(self) -> Floats:

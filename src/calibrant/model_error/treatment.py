@@ -25,6 +25,8 @@ from calibrant.target import Target, log_prior
 
 # Of an output's variation. It keeps a likelihood finite where neither noise nor model error acts.
 LEAST_NOISE = 1e-6
+# A target that takes fewer points at once is large enough to repay its compilation for a GPU.
+LARGE_BELOW = 16
 
 # What a treatment fitted before sampling, and needs again to predict. Results store it.
 type State = Mapping[str, Floats]
@@ -81,6 +83,20 @@ class Treatment(ABC):
     @abstractmethod
     def predict(self, values: Floats, query: Problem) -> Predictive:
         """At the cells of `query`, taken as new tests."""
+
+    @property
+    def on_device(self) -> bool:
+        return self.portable and self.problem.on_device
+
+    @cached_property
+    def fastest_target(self) -> Target:
+        """`target`, on the GPU if it can be and is large."""
+        target = self.target()
+        if not self.on_device or target.batch_limit >= LARGE_BELOW:
+            return target
+        from calibrant.samplers.device import with_compiled_terms
+
+        return replace(with_compiled_terms(target), on_device=True)
 
     def errors_at(self, point: Floats) -> list[Errors]:
         """Per block of `fitted`, at [1, unknowns], with correlations however many the cells."""
@@ -195,6 +211,12 @@ class Treatment(ABC):
         return replace(self, problem=replace(self.problem, data=self.problem.data.muted(test)))
 
     def _condition(self, values: Floats, group: Indices) -> Conditional:
+        target = self.fastest_target
+        if target.on_device and all(spread.ndim == 3 for _, spread in self.moments(values[:1])):
+            from calibrant.model_error.on_device import conditional
+
+            return conditional(self.moments, self.fitted.blocks, values, group, target.batch_limit)
+
         def evaluate(part: Floats) -> Conditional:
             errors, variances, log_density = [], [], np.zeros((len(part), group.max() + 1))
             for block, (mean, spread) in zip(self.fitted.blocks, self.moments(part), strict=True):

@@ -1,8 +1,12 @@
 """No-U-turn chains, for posteriors too wide for moves without gradients."""
 
 from collections.abc import Callable
+from functools import partial
 from math import sqrt
 
+from calibrant.numerics import accelerator  # first, since importing BlackJAX starts the GPU
+
+# isort: split
 import jax
 import numpy as np
 from blackjax.adaptation.step_size import dual_averaging_adaptation
@@ -10,7 +14,7 @@ from blackjax.mcmc import nuts
 from numpy.random import Generator
 
 from calibrant.errors import SimulatorError
-from calibrant.numerics.arrays import Array, Floats
+from calibrant.numerics.arrays import Array, Floats, chunks
 from calibrant.numerics.optimise import climb
 from calibrant.progress import Progress
 from calibrant.samplers.gradient_metric import fisher_root
@@ -39,7 +43,10 @@ class GradientWalkers:
         self.confirmed = True  # more than one chain found the posterior by itself
         self._slopes = np.zeros_like(self.points)  # along the columns of the root
         self._step, self._root = 0.3, np.eye(target.size)
-        self._transition = jax.jit(_transition(target))
+        # A GPU moves all the chains in the time of one, and only a JAX simulator gains by it.
+        self._together = count if target.on_device else 1
+        self._device = None if target.on_device else accelerator.processor()
+        self._transition = accelerator.jit(partial(_side_by_side, _transition(target)))
 
     def warm_up(self, start: Region | Floats | None, rng: Generator, progress: Progress) -> None:
         """`start` holds draws of much the same posterior, or is a point worth starting from."""
@@ -60,26 +67,29 @@ class GradientWalkers:
 
     def sweep(self, rng: Generator) -> None:
         with jax.enable_x64():
-            for chain in range(len(self.points)):
-                self._move(chain, self._step, rng)
+            for chains in chunks(len(self.points), self._together):
+                self._move(chains, self._step, rng)
 
-    def _move(self, chain: int, step: Array, rng: Generator) -> float:
-        seed, point = rng.integers(2**62), self.points[chain]
-        moved = self._transition(seed, point, float(step), self._root)
-        self.points[chain], self._slopes[chain], height, acceptance = map(np.asarray, moved)
-        self.log_posterior = np.where(
-            np.arange(len(self.points)) == chain, height, self.log_posterior
-        )
-        return float(acceptance)
+    def _move(self, chains: slice, step: Array, rng: Generator) -> float:
+        seeds, heights = rng.integers(2**62, size=self._together), self.log_posterior.copy()
+        moved = self._moved(seeds, self.points[chains], float(step))
+        self.points[chains], self._slopes[chains], heights[chains], acceptances = moved
+        self.log_posterior = heights
+        return float(acceptances.mean())
+
+    def _moved(self, seeds: Array, points: Floats, step: float) -> tuple[Floats, ...]:
+        with jax.default_device(self._device):
+            return tuple(jax.device_get(self._transition(seeds, points, step, self._root)))
 
     def _window(self, sweeps: int, rng: Generator) -> tuple[Floats, Floats]:
         """Tunes the step, and returns the points visited and the slopes there."""
-        tuning, visited = _start_tuning(self._step), []
-        for _ in range(sweeps):
-            for chain in range(len(self.points)):
-                tuning = _tune(tuning, self._move(chain, np.exp(tuning.log_step_size), rng))
-            visited.append(np.stack([self.points, self._slopes]))
-        self._step = float(_tuned(tuning))
+        with jax.default_device(accelerator.processor()):
+            tuning, visited = _start_tuning(self._step), []
+            for _ in range(sweeps):
+                for chains in chunks(len(self.points), self._together):
+                    tuning = _tune(tuning, self._move(chains, np.exp(tuning.log_step_size), rng))
+                visited.append(np.stack([self.points, self._slopes]))
+            self._step = float(_tuned(tuning))
         sound = self._sound()
         points, slopes = np.concatenate([each[:, sound] for each in visited[sweeps // 5 :]], axis=1)
         return points, np.linalg.solve(self._root.T, slopes.T).T
@@ -125,8 +135,18 @@ class GradientWalkers:
             self._root = peak.axes[0].T / peak.sharpness[0]
         else:
             # A step that diverges at once gives the slope, and needs no second compilation.
-            slopes = [self._transition(np.int64(0), z, np.nan, self._root)[1] for z in known]
-            self._root = fisher_root(known, np.array(slopes))
+            size, seeds = self._together, np.zeros(self._together, np.int64)
+            known = known[: len(known) // size * size]
+            slopes = [self._moved(seeds, known[x], np.nan)[1] for x in chunks(len(known), size)]
+            self._root = fisher_root(known, np.vstack(slopes))
+
+
+def _side_by_side(
+    transition: Callable[..., tuple[Array, ...]], seeds: Array, points: Array, *shared: Array
+) -> tuple[Array, ...]:
+    if len(points) == 1:  # mapped loops take both ways at every branch
+        return tuple(each[None] for each in transition(seeds[0], points[0], *shared))
+    return jax.vmap(lambda seed, point: transition(seed, point, *shared))(seeds, points)
 
 
 def _transition(target: Target) -> Callable[..., tuple[Array, Array, Array, Array]]:

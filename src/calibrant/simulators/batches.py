@@ -17,6 +17,7 @@ type Batch = Callable[[Array], Array]
 
 CACHED_POINTS = 16_384  # a NumPy function's temporaries stay in the processor's cache
 JAX_POINTS = 8_192  # every batch is padded to one size, so that it is compiled once
+GPU_POINTS = 131_072  # a GPU takes these in about the time of one, so it has a second, larger size
 
 
 def batched(simulator: FunctionSimulator, parameters: Parameters, conditions: Conditions) -> Batch:
@@ -117,6 +118,8 @@ def _numpy(simulator: FunctionSimulator, parameters: Parameters, conditions: Con
 def _jax(simulator: FunctionSimulator, parameters: Parameters, conditions: Conditions) -> Batch:
     import jax
 
+    from calibrant.numerics import accelerator
+
     jnp, tests, spans = jax.numpy, conditions.tests, _spans(conditions)
     # Only tests with as many points and the same categories can be mapped together.
     alike: dict[tuple[Any, ...], list[int]] = defaultdict(list)
@@ -148,11 +151,19 @@ def _jax(simulator: FunctionSimulator, parameters: Parameters, conditions: Condi
     def traced(theta: Array) -> Array:
         return jnp.concatenate([group(theta) for group in groups], axis=2)[..., order]
 
-    compiled, size = jax.jit(traced), int(np.clip(JAX_POINTS // len(order), 1, 64))
+    points, most = (GPU_POINTS, 4096) if accelerator.present() else (JAX_POINTS, 64)
+    small, large = np.clip(points // len(order), 1, [64, most]).tolist()
+    compiled = accelerator.jit(traced)
 
-    def padded(theta: Floats) -> Floats:
+    def padded(theta: Floats, size: int) -> Floats:
         with simulator.precision():
             full = compiled(theta[np.minimum(np.arange(size), len(theta) - 1)])
         return np.asarray(full)[: len(theta)]
 
-    return lambda theta: in_chunks(padded, theta, size) if namespace(theta) is np else traced(theta)
+    def evaluate(theta: Array) -> Array:
+        if namespace(theta) is not np:
+            return traced(theta)
+        size = small if len(theta) <= 4 * small else large
+        return in_chunks(lambda part: padded(part, size), theta, size)
+
+    return evaluate

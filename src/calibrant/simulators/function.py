@@ -40,9 +40,17 @@ class FunctionSimulator:
         """64 bits in JAX for the duration, and not for the rest of the user's program."""
         if self.calling != "jax":
             return nullcontext()
-        import jax
+        from calibrant.numerics.accelerator import double_precision
 
-        return jax.enable_x64()  # type: ignore[no-any-return]
+        return double_precision()
+
+    def compilations(self) -> AbstractContextManager[list[float]]:
+        """The seconds spent compiling meanwhile. Single runs may each pay them; batches do not."""
+        if self.calling != "jax":
+            return nullcontext([])
+        from calibrant.numerics.accelerator import compilations
+
+        return compilations()
 
     def fingerprint(self, test: Test) -> str | None:
         return self._fingerprint

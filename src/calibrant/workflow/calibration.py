@@ -43,7 +43,7 @@ def infer(setup: Setup) -> Result:
     """All that follows the runs. Another `study` and `plan` give another answer from the same."""
     study, progress, treatment = setup.study, setup.progress, setup.treatment()
     goal = _goal(study, treatment)
-    target = replace(treatment.target(), on_device=setup.accelerated and treatment.portable)
+    target = replace(treatment.fastest_target, on_device=treatment.on_device)
     posterior = sample(target, goal, study.rng("sampler"), progress, treatment.hints)
     values = treatment.values(posterior.draws)
     scored = _validate(setup, treatment, posterior)

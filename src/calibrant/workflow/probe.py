@@ -113,10 +113,12 @@ class Probe:
         simulator = self.direct.simulator
         for run in self._trials(made):
             modules, started = len(sys.modules), perf_counter()
-            made.append((run, simulator.run(run)))
+            with simulator.compilations() as compiling:
+                made.append((run, simulator.run(run)))
             if isinstance(made[-1][1], Success):
                 compiles = simulator.calling == "jax" and len(made) == 1
-                yield perf_counter() - started, compiles or len(sys.modules) > modules
+                seconds = perf_counter() - started - sum(compiling)
+                yield seconds, compiles or len(sys.modules) > modules
         failures = [describe(run, each) for run, each in made if not isinstance(each, Success)]
         if len(failures) == len(made):
             raise SimulatorError(f"The first {len(made)} runs all failed.\n{failures[0]}")

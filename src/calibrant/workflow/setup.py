@@ -45,15 +45,15 @@ class Setup:
         direct = [None if each.emulated else each.direct for each in self.supplies]
         if not all(each and each.simulator.calling == "jax" for each in direct):
             return False
-        from calibrant.samplers.device import has_accelerator
+        from calibrant.numerics import accelerator
 
-        return has_accelerator()
+        return accelerator.present()
 
     @property
     def problem(self) -> Problem:
         """All the tests, with the emulators as they now stand."""
         predictors = {each.source.name: each.predictor for each in self.supplies}
-        return Problem(self.parameters, self.study.data, predictors)
+        return Problem(self.parameters, self.study.data, predictors, on_device=self.accelerated)
 
     @property
     def real(self) -> Problem:

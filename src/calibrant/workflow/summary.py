@@ -74,7 +74,7 @@ def evidence(study: Study, treatment: Treatment, posterior: Posterior) -> dict[s
     """Of the measurements in their own units. It calls a simulator that is not emulated."""
     if not treatment.has_evidence:
         return {"log_evidence": None, "log_evidence_error": None}
-    log_evidence, error = posterior.evidence(treatment.target(), study.rng("evidence"))
+    log_evidence, error = posterior.evidence(treatment.fastest_target, study.rng("evidence"))
     jacobian = treatment.fitted.data.log_jacobian.sum()
     return {"log_evidence": log_evidence + jacobian, "log_evidence_error": error}
 
