@@ -31,13 +31,15 @@ simulator = {{ function = "model.py:wear", calling = "numpy" }}
 
 [parameters]
 rate = {{ uniform = [0, 4], nominal = 1.8 }}
-onset = {{ normal = [0, 2] }}
-softening = {{ lognormal = [1, 0.5] }}
+onset = {{ normal = [0, 2]{nominal} }}
+softening = {{ lognormal = [1, 0.5]{nominal} }}
 """
 TREATMENTS = {
     "none": 'model_error.kind = "none"',
     "koh": 'model_error.kind = "koh"',
     "embedded": 'model_error = { kind = "embedded", parameters = ["rate", "onset"] }',
+    "hierarchical": 'model_error = { kind = "hierarchical", parameters = ["rate", "onset"] }',
+    "modular": 'model_error.kind = "modular"',
     "emulator": 'model_error.kind = "none"\nemulator = { kind = "gp", runs = 100, design = "lhs" }',
     "misspelt": 'model_error.knid = "koh"',
 }
@@ -66,7 +68,9 @@ def study(scratch, treatment, tests, faint=0):
     (folder / "model.py").write_text(MODEL)
     write_table(folder / "tests.csv", tests, 0.5, 1.5, measured=True)
     others = "".join(f"faint{j} = {{ uniform = [-1, 1] }}\n" for j in range(faint))
-    (folder / "study.toml").write_text(STUDY.format(treatment=TREATMENTS[treatment]) + others)
+    nominal = ", nominal = 1" if treatment == "modular" else ""  # `compare` would take it up
+    text = STUDY.format(treatment=TREATMENTS[treatment], nominal=nominal)
+    (folder / "study.toml").write_text(text + others)
     return str(folder / "study.toml")
 
 
@@ -141,7 +145,7 @@ OPERATIONS = {
     "report": (report, 200, "tests"),
     **{
         f"predict-{treatment}": (partial(predict, treatment), 10_000, "rows")
-        for treatment in ("none", "koh", "embedded", "emulator")
+        for treatment in ("none", "koh", "modular", "embedded", "hierarchical", "emulator")
     },
 }
 
