@@ -21,6 +21,22 @@ def test_quantiles_of_skewed_mixtures_are_the_roots_of_their_distribution(draws,
         assert found[cell] / scale == pytest.approx(root, abs=1e-3 * (1 + own.std().mean()))
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
+@pytest.mark.parametrize("share", [0.025, 0.975])
+def test_32_bits_lose_nothing_of_a_narrow_mixture_far_from_zero(scale, share):
+    centres = np.random.default_rng(0).standard_t(4, 1000)
+    root = brentq(lambda x: norm.cdf(x, centres, 0.5).mean() - share, -50, 50)
+    mixtures = Mixtures(scale * (1e9 + centres[:, None, None]), np.full((1, 1), (0.5 * scale) ** 2))
+    assert mixtures.quantile(share) / scale - 1e9 == pytest.approx(root, abs=1e-3)
+
+
+@pytest.mark.parametrize("share", [0.025, 0.5, 0.975])
+def test_points_have_their_sample_quantile(share):
+    centres = np.random.default_rng(0).gamma(2, size=(300, 5, 3))
+    found = Mixtures(centres, np.zeros((1, 3))).quantile(share)
+    assert found == pytest.approx(np.quantile(centres, share, axis=(0, 1)), rel=1e-12)
+
+
 def test_a_quantile_in_the_gap_between_two_peaks_has_the_right_probability():
     centres, sds = np.array([0.0, 10.0]), np.array([0.1, 1.0])
     found = Mixtures(centres[:, None, None], sds[:, None] ** 2).quantile(0.5)

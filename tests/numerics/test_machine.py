@@ -1,11 +1,12 @@
 import os
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 
 from calibrant.numerics.gaussian import Misfit, leave_groups_out
-from calibrant.numerics.machine import THREAD_NUMBERS, in_threads
+from calibrant.numerics.machine import THREAD_NUMBERS, in_background, in_threads
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +59,25 @@ def test_threads_handle_floating_point_errors_as_the_caller_does():
         assert in_threads(np.log, last_is_zero, numbers=THREAD_NUMBERS)[-1] == -np.inf
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         in_threads(np.log, last_is_zero, numbers=THREAD_NUMBERS)
+
+
+def test_background_jobs_are_done_once_and_at_most_a_batch_behind():
+    done = []
+
+    def batches():
+        for batch in range(5):
+            assert len(done) >= 20 * (batch - 1)
+            yield [partial(done.append, 20 * batch + job) for job in range(20)]
+
+    in_background(batches())
+    assert sorted(done) == list(range(100))
+
+
+@pytest.mark.parametrize("bad", range(4))
+def test_an_error_in_any_background_job_reaches_the_caller(bad):
+    jobs = [partial(divmod, 1, job - bad) for job in range(4)]
+    with pytest.raises(ZeroDivisionError):
+        in_background([jobs[:2], jobs[2:]])
 
 
 @pytest.mark.parametrize("matrices", [1, 7])

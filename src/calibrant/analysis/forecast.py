@@ -19,7 +19,7 @@ class Forecast:
 
     output: Output
     centres: Floats
-    variances: Mapping[str, Floats]  # by source
+    variances: Mapping[str, Floats]  # by source; a single row serves every draw
     # [draws, points, cells]: the centres with their "model_error" drawn, where that is no Gaussian.
     scatter: Floats | None = None
 
@@ -28,25 +28,26 @@ class Forecast:
         """The same distribution with its true shape: a Gaussian for each point of the scatter."""
         if self.scatter is None:
             return None
-        rest = np.repeat(self._unscattered, self.scatter.shape[1], axis=0)
+        rest = np.broadcast_to(self._unscattered, self.centres.shape).repeat(
+            self.scatter.shape[1], 0
+        )
         return Forecast(self.output, self._points.reshape(rest.shape), {"rest": rest})
 
     @cached_property
     def _points(self) -> Floats:
         assert self.scatter is not None
-        points = self.scatter.copy()
-        if (missing := ~np.isfinite(points)).any():
-            np.copyto(points, self.centres[:, None], where=missing)
-        return points
+        if (finite := np.isfinite(self.scatter)).all():
+            return self.scatter
+        return np.where(finite, self.scatter, self.centres[:, None])
 
     @cached_property
     def _unscattered(self) -> Floats:
         others = (each for name, each in self.variances.items() if name != "model_error")
-        return sum(others, np.zeros_like(self.centres))
+        return sum(others, np.zeros_like(self.centres[:1]))
 
     @cached_property
     def _variance(self) -> Floats:
-        return sum(self.variances.values(), np.zeros_like(self.centres))
+        return self._unscattered + self.variances.get("model_error", 0.0)
 
     @cached_property
     def _means(self) -> Floats:
@@ -54,7 +55,15 @@ class Forecast:
             return self.centres
         means: Floats = np.exp(self.centres + self._variance / 2)
         # The lognormal's formula is off by a factor that the scatter tells.
-        return means * self._scattered.mean / means.mean(axis=0) if self._scattered else means
+        if self.scatter is not None:
+            means *= self._point_means.mean(axis=(0, 1)) / means.mean(axis=0)
+        return means
+
+    @cached_property
+    def _point_means(self) -> Floats:
+        """Of a log output's scatter, in its own unit."""
+        means: Floats = self._points + self._unscattered[:, None] / 2
+        return np.exp(means, out=means)
 
     @property
     def mean(self) -> Floats:
@@ -64,15 +73,17 @@ class Forecast:
     @cached_property
     def parts(self) -> dict[str, Floats]:
         """Standard deviations whose squares add up to the whole variance."""
-        scale: Floats | float = 1.0
+        variances = self.variances
         if self.output.log:
             # A lognormal's variance, shared out in proportion to the sources' parts in the log.
             tiny = np.maximum(self._variance, 1e-300)
             scale = self._means**2 * np.expm1(tiny) / tiny
-        within = {name: np.mean(scale * each, axis=0) for name, each in self.variances.items()}
-        if self.output.log and self._scattered:
-            points = self._scattered._means.reshape(len(self.centres), -1, self.centres.shape[1])
-            within["model_error"] = np.mean((points - self._means[:, None]) ** 2, axis=(0, 1))
+            variances = {name: scale * each for name, each in variances.items()}
+        within = {name: each.mean(axis=0) for name, each in variances.items()}
+        if self.output.log and self.scatter is not None:
+            deviations = self._point_means.copy(order="K")
+            deviations -= np.asfortranarray(self._means)[:, None]
+            within["model_error"] = np.square(deviations, out=deviations).mean(axis=(0, 1))
         whole = {"posterior": self._means.var(axis=0)} | within
         return {name: np.sqrt(variance) for name, variance in whole.items()}
 

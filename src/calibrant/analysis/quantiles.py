@@ -1,78 +1,142 @@
-"""Quantiles of equal mixtures of many Gaussians: nearly all the cost of a large prediction."""
+"""Quantiles of equal mixtures of many Gaussians: much of the cost of a large prediction."""
 
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from calibrant.numerics.arrays import Floats, Indices, chunks
+from calibrant.numerics.arrays import Array, Floats, Indices, chunks
+from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 
-CACHED_NUMBERS = 24_000  # in each array of the inner loop
-REACH, STEPS = 8, 1024  # of the table of the normal distribution: in sds, and in one sd
+CACHED_NUMBERS = 64_000  # in each array of the inner loop
+REACH, STEPS = 6, 2048  # of the table of the normal distribution: in sds, and in one sd
 SHARP = 0.02  # of the mixture's sd: narrower Gaussians count as points
+ALIKE = 1e-4  # of the mixture's variance: Gaussians that differ by less need no search
+
+type Singles = NDArray[np.float32]
 
 
 class Mixtures:
-    """One for each cell. A draw has one variance, and a Gaussian at each of its points."""
+    """One for each cell. A draw has one variance, and a Gaussian at each of its points.
+
+    Each is moved to a mean of zero and an sd of one, where 32 bits place a Gaussian within 1e-7
+    of its distance from the mean.
+    """
 
     def __init__(self, centres: Floats, variances: Floats) -> None:
-        """Of [draws, points, cells] and [draws, cells]."""
-        self._centres = centres = np.ascontiguousarray(centres.T)
-        variances = np.ascontiguousarray(variances.T)
-        self._sds = np.sqrt(np.maximum(variances, 1e-300))
-        self._steps = STEPS / self._sds[:, None]
-        self._least, self._greatest = centres.min(axis=1), centres.max(axis=1)
-        self._mean = centres.mean(axis=(1, 2))
-        deviations = centres.reshape(len(centres), -1) - self._mean[:, None]
-        between = np.vecdot(deviations, deviations) / deviations.shape[1]
-        self._sd = np.sqrt(between + variances.mean(axis=1))
-        self._sharp = self._sds.mean(axis=1) < SHARP * self._sd
+        """Of [draws, points, cells] and [draws or 1, cells]."""
+        self._centres = centres.T
+        self._mean = self._centres.mean(axis=(1, 2))
+        deviations = np.subtract(self._centres, self._mean[:, None, None], order="C")
+        flat, within = deviations.reshape(len(deviations), -1), variances.mean(axis=0)
+        self._sd = np.sqrt(np.vecdot(flat, flat) / flat.shape[1] + within)
+        unit = 1 / np.maximum(self._sd, 1e-150)[:, None]
+        standard, spreads = _singles(deviations, unit[:, None]), _singles(variances.T, unit**2)
+        self._skewness, self._kurtosis = _shape(standard, spreads)
+        sds = np.sqrt(np.maximum(spreads, 1e-30))
+        self._width = sds.mean(axis=1)
+        self._sharp = self._width < SHARP
+        self._alike = spreads.min(axis=1) > 1 - ALIKE
+        self._steps = STEPS / sds
+        standard *= self._steps[:, None]
+        self._places = standard
 
     def quantile(self, share: float) -> Floats:
-        """By Newton's method, between the least and the greatest of the Gaussians' own."""
-        offsets, sharp = ndtri(share) * self._sds, self._sharp
-        low, high = (self._least + offsets).min(axis=1), (self._greatest + offsets).max(axis=1)
-        value: Floats = np.clip(self._mean + ndtri(share) * self._sd, low, high)
-        if sharp.any():
-            value[sharp] = np.quantile(self._centres[sharp], share, axis=(1, 2))
-        active = np.flatnonzero(~sharp & (high > low))
+        value: Floats = self._mean + self._sd * self._standard_quantile(share)
+        if self._sharp.any():
+            points = self._centres[self._sharp]
+            value[self._sharp] = _among_points(points.reshape(len(points), -1), share)
+        return value
+
+    def _standard_quantile(self, share: float) -> Floats:
+        """By Newton's method on the normal score, which is nearly straight, within Cantelli's."""
+        score, odds = ndtri(share), 1.001 * np.sqrt([(1 - share) / share, share / (1 - share)])
+        low, high = np.full(len(self._sd), -odds[0]), np.full(len(self._sd), odds[1])
+        value = np.clip(_cornish_fisher(score, self._skewness, self._kurtosis), low, high)
+        active = np.flatnonzero(~self._sharp & ~self._alike & np.isfinite(self._sd))
         for _ in range(60):
             if not len(active):
                 break
-            below, density = self._distribution(value, active)
-            excess = below - share
-            low[active] = np.where(excess < 0, value[active], low[active])
-            high[active] = np.where(excess < 0, high[active], value[active])
-            newton = value[active] - excess / np.maximum(density, 1e-300)
-            inside = (low[active] <= newton) & (newton <= high[active])
-            value[active] = np.where(inside, newton, (low[active] + high[active]) / 2)
-            active = active[~inside | (np.abs(excess) > 1e-3)]
+            here = value[active]
+            below, density = self._distribution(here, active)
+            low[active] = left = np.where(below < share, here, low[active])
+            high[active] = right = np.where(below < share, high[active], here)
+            reached = ndtri(below.clip(1e-9, 1 - 1e-9))
+            step = (score - reached) * _normal_density(reached) / np.maximum(density, 1e-300)
+            inside = (left <= here + step) & (here + step <= right)
+            value[active] = np.where(inside, here + step, (left + right) / 2)
+            # Narrow Gaussians make a lumpy distribution, in which a step is soon wrong.
+            near = np.where(np.abs(step) < self._width[active] / 16, 1e-3, 1e-4)
+            active = active[~inside | (np.abs(below - share) > near)]
         return value
 
     def _distribution(self, value: Floats, cells: Indices) -> Floats:
         """[2, cells]: the probability below `value`, and the density there."""
-        (intercepts, slopes), size = _normal_table(), self._centres[0].size
-        sums = np.empty((2, len(cells)))
+        table, size, steps = _normal_table(), self._places[0].size, self._steps[cells]
+        origins = value.astype(np.float32)[:, None] * steps + (REACH * STEPS + 0.5)
+        sums = np.empty((len(cells), self._places.shape[2]), table.dtype)
         for part in chunks(len(cells), CACHED_NUMBERS // size):
-            own = cells[part]
-            places, steps = self._centres[own], self._steps[own]
-            np.subtract(value[own, None, None], places, out=places)
-            places *= steps
-            places += REACH * STEPS
-            places.clip(0.0, 2.0 * REACH * STEPS, out=places)
-            pieces = places.astype(np.intp)
-            slope = slopes.take(pieces, mode="clip")
-            below = intercepts.take(pieces, mode="clip").sum(axis=2) + np.vecdot(slope, places)
-            sums[:, part] = below.sum(axis=1), np.vecdot(slope, steps).sum(axis=1)
-        sums /= size
-        return sums
+            places = self._places[cells[part]]
+            np.subtract(origins[part, None], places, out=places)
+            places.clip(0, len(table) - 1, out=places)
+            sums[part] = _over_points(table.take(places.astype(np.intp), mode="clip"))
+        ones = np.ones(sums.shape[1], table.dtype)
+        both: Floats = np.array([np.vecdot(ones, sums).real, _weighted(sums.imag, steps)], float)
+        both /= [[size], [size * STEPS]]
+        return both
+
+
+def _over_points(numbers: Array) -> Array:
+    return numbers[:, 0] if numbers.shape[1] == 1 else numbers.sum(axis=1)
+
+
+def _weighted(numbers: Singles, weights: Singles) -> Array:
+    """The sum over the draws. They may all have one weight."""
+    if weights.shape[1] == 1:
+        return np.einsum("ij->i", numbers) * weights[:, 0]
+    return np.vecdot(numbers, weights)
+
+
+def _singles(numbers: Floats, factor: Floats) -> Singles:
+    return np.multiply(numbers, factor, out=np.empty(numbers.shape, np.float32))
+
+
+def _shape(centres: Singles, variances: Singles) -> tuple[Floats, Floats]:
+    """The skewness and the excess kurtosis, of [cells, points, draws] and [cells, draws]."""
+    squares = centres * centres
+    flat, flat_squares = (each.reshape(len(each), -1) for each in (centres, squares))
+    third = np.vecdot(flat_squares, flat) + 3 * _weighted(_over_points(centres), variances)
+    fourth = np.vecdot(flat_squares, flat_squares) + 6 * _weighted(_over_points(squares), variances)
+    within = np.vecdot(variances, variances).astype(float) / variances.shape[1]
+    return third.astype(float) / flat.shape[1], fourth / flat.shape[1] + 3 * within - 3
+
+
+def _cornish_fisher(score: float, skewness: Floats, kurtosis: Floats) -> Floats:
+    """A first guess at a standard quantile. Far from a Gaussian its series is no help."""
+    shift = skewness * (score**2 - 1) / 6 + kurtosis * (score**3 - 3 * score) / 24
+    shift -= skewness**2 * (2 * score**3 - 5 * score) / 36
+    return score + np.where(np.abs(kurtosis) < 6, shift, 0)
+
+
+def _among_points(points: Floats, share: float) -> Floats:
+    """`np.quantile` of each row, which is five times as slow. It reorders them."""
+    place = share * (points.shape[1] - 1)
+    points.partition(rank := int(place))
+    lower, upper = points[:, rank], points[:, min(rank + 1, points.shape[1] - 1) :].min(axis=1)
+    between: Floats = lower + (place - rank) * (upper - lower)
+    return between
+
+
+def _normal_density(score: Floats) -> Floats:
+    density: Floats = np.exp(-(score**2) / 2 - LOG_ROOT_TWO_PI)
+    return density
 
 
 @cache
-def _normal_table() -> tuple[Floats, Floats]:
-    """Straight pieces that are within 3e-8 of `ndtr`, and several times as quick."""
-    places = np.arange(2 * REACH * STEPS + 1)
-    heights = ndtr(places / STEPS - REACH)
-    slopes = np.diff(heights, append=heights[-1])
-    slopes[0] = 0  # all that lies beyond the table is moved to its ends
-    return heights - slopes * places, slopes
+def _normal_table() -> NDArray[np.complex64]:
+    """The probability and the density as one number, so that one look-up gives both."""
+    scores = np.arange(2 * REACH * STEPS + 1) / STEPS - REACH
+    density = _normal_density(scores)
+    density[[0, -1]] = 0  # all that lies beyond the table is moved to its ends
+    return np.asarray(ndtr(scores) + 1j * density, np.complex64)

@@ -37,6 +37,11 @@ class Campaign:
     def series(self) -> dict[str, Series]:
         return {series.name: series for dataset in self.datasets for series in dataset.series}
 
+    @property
+    def longest(self) -> int:
+        """The most cells of any series."""
+        return max(map(len, self.series.values()))
+
     @cached_property
     def cells(self) -> dict[str, slice]:
         """Each series' cells."""

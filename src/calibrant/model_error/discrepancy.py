@@ -12,7 +12,7 @@ from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column
 from calibrant.data.features import Features
 from calibrant.model_error.unknown import Unknown
-from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace
+from calibrant.numerics.arrays import Array, Floats, Indices, chunks, in_chunks, namespace
 from calibrant.numerics.gaussian import Misfit, add_spreads, cholesky, correlated, gaussian
 from calibrant.numerics.kernels import correlation_matrix, matern
 from calibrant.parameters import Continuous, Exponential
@@ -120,11 +120,19 @@ class Discrepancy:
         """[measured cells, other cells]"""
         stretch, own = np.sqrt(self._weights(setting[None])[0]), self.places
         mine, theirs = own.coordinates * stretch, places.coordinates * stretch
-        squares = np.vecdot(mine, mine)[:, None] + np.vecdot(theirs, theirs) - 2 * mine @ theirs.T
-        smooth = in_chunks(matern, np.maximum(squares, 0), CACHED_NUMBERS // max(len(theirs), 1))
+        # With these two further axes, one product gives the squared distances.
+        mine = np.column_stack([-2 * mine, np.vecdot(mine, mine), np.ones(len(mine))])
+        theirs = np.vstack([theirs.T, np.ones(len(theirs)), np.vecdot(theirs, theirs)])
+        kernel: Floats = mine @ theirs
         pairs = (own.output[:, None], places.output) if len(self.scales) > 1 else (0, 0)
         of_smooth, of_shapes, of_test = (x[0][pairs] for x in self.sizes(setting[None]))
-        kernel: Floats = of_smooth * smooth + of_shapes * (own.shapes @ places.shapes.T)
+        for part in chunks(len(kernel), CACHED_NUMBERS // 4 // max(kernel.shape[1], 1)):
+            kernel[part] = matern(np.abs(kernel[part]))
+        if len(self.scales) > 1:
+            kernel = of_smooth * kernel + of_shapes * (own.shapes @ places.shapes.T)
+        else:
+            kernel += own.shapes @ places.shapes.T
+            kernel *= of_smooth
         if self.has_test_error:
             same = first, second = np.nonzero(own.test[:, None] == places.test)
             gaps = (self._along(own)[first] - self._along(places)[second]) ** 2

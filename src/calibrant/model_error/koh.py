@@ -14,6 +14,7 @@ from numpy.random import Generator
 from pydantic import Field
 
 from calibrant.data.campaign import Campaign
+from calibrant.model_error import blending
 from calibrant.model_error.block import Block
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.discrepancy import (
@@ -92,18 +93,19 @@ class KennedyOHagan(Treatment):
         return moments
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
-        mean, emulator = query.marginals(self.theta(values))
-        model_error, shapes = np.zeros_like(mean), self.shapes(query)
+        mean, emulator = blending.marginals(query, self.theta(values))
+        model_error, shapes = np.zeros(mean.shape), self.shapes(query)
         residuals = self.problem.marginals(self.theta(values), "none")[0]
         np.subtract(self.problem.data.values, residuals, out=residuals)
         for index, error in enumerate(self.errors):
             for position, kernel in enumerate(error.kernels):
                 if len(cells := _cells_of(kernel, query.data)):
                     places = kernel.locate(query.data, shapes)
-                    shift, model_error[:, cells] = self.discrepancy_at(
+                    own = slice(cells[0], cells[-1] + 1) if (np.diff(cells) == 1).all() else cells
+                    shift, model_error[:, own] = self.discrepancy_at(
                         values, residuals[:, error.block.cells], index, position, places
                     )
-                    mean[:, cells] += shift
+                    mean[:, own] += shift
         return Predictive(mean, model_error, emulator)
 
     def discrepancy_at(

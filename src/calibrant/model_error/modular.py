@@ -13,12 +13,20 @@ from calibrant.data.campaign import Campaign
 from calibrant.data.features import Features
 from calibrant.errors import InputError, SimulatorError
 from calibrant.finding import Finding
+from calibrant.model_error import blending
 from calibrant.model_error.anchoring import anchored
 from calibrant.model_error.bias import Bias, biases_of
 from calibrant.model_error.block import Block
 from calibrant.model_error.discrepancy import prepare_covariance, prepared_misfit
 from calibrant.model_error.problem import Problem
-from calibrant.model_error.treatment import Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.treatment import (
+    Method,
+    Plan,
+    Predictive,
+    State,
+    Treatment,
+    for_every_draw,
+)
 from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, Indices
 from calibrant.numerics.gaussian import Conditional, add_spreads, block_diagonal, leave_groups_out
@@ -105,16 +113,16 @@ class Modular(Treatment):
         return Conditional(errors, variance, log_density)
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
-        mean, emulator = query.marginals(values)
-        model_error = np.zeros_like(mean)
+        mean, emulator = blending.marginals(query, values)
+        model_error = np.zeros(mean.shape[1])
         for name, cells in query.data.cells.items():
             if bias := self.biases.get(name):
                 places = bias.kernel.locate(query.data, {})
                 shift, reach = bias.at(places)
                 mean[:, cells] += shift
                 left = bias.kernel.variance(bias.setting, places) - np.sum(reach**2, axis=0)
-                model_error[:, cells] = np.maximum(left, 0)
-        return Predictive(mean, model_error, emulator)
+                model_error[cells] = np.maximum(left, 0)
+        return Predictive(mean, for_every_draw(model_error, mean), emulator)
 
     def discrepancy_covariance(self, values: Floats, query: Problem) -> Floats:
         covariance, data = super().discrepancy_covariance(values, query), query.data

@@ -7,12 +7,21 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
+from calibrant.model_error import blending
 from calibrant.model_error.block_error import BlockError
 from calibrant.model_error.cell_errors import CellErrors, Segments
 from calibrant.model_error.first_fit import least_squares
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.sparse import Sparse, needs_approximation, reference, references
-from calibrant.model_error.treatment import Errors, Method, Plan, Predictive, State, Treatment
+from calibrant.model_error.treatment import (
+    Errors,
+    Method,
+    Plan,
+    Predictive,
+    State,
+    Treatment,
+    for_every_draw,
+)
 from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, in_chunks
 from calibrant.numerics.gaussian import (
@@ -58,8 +67,8 @@ class NoiseOnly(Treatment):
         return replace(whole, many_tails=self.problem.many_tails)
 
     def predict(self, values: Floats, query: Problem) -> Predictive:
-        mean, emulator = query.marginals(self.theta(values))
-        return Predictive(mean, np.zeros(mean.shape), emulator)
+        mean, emulator = blending.marginals(query, self.theta(values))
+        return Predictive(mean, for_every_draw(0.0, mean), emulator)
 
 
 @dataclass(frozen=True)

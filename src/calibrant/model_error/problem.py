@@ -62,6 +62,10 @@ class Problem:
         return self.predictors[block.dataset.name].exact and not block.dataset.input_sd
 
     @property
+    def all_certain(self) -> bool:
+        return all(map(self.certain, self.blocks))
+
+    @property
     def many_tails(self) -> bool:
         emulated = not any(each.exact for each in self.predictors.values())
         return emulated and len(self.parameters) > FEW_PARAMETERS

@@ -1,7 +1,7 @@
 """The model-error seam: extra unknowns, a likelihood and a predictive distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -30,6 +30,8 @@ LARGE_BELOW = 16
 
 # What a treatment fitted before sampling, and needs again to predict. Results store it.
 type State = Mapping[str, Floats]
+# From adjacent cells to their part of `Treatment.scatter`. It calls no user's code.
+type Scatter = Callable[[slice], Floats]
 
 
 class Predictive(NamedTuple):
@@ -38,6 +40,11 @@ class Predictive(NamedTuple):
     mean: Floats
     model_error: Floats  # a variance
     emulator: Floats  # a variance
+
+
+def for_every_draw(variance: Floats | float, mean: Floats) -> Floats:
+    """A variance of `Predictive` that the draws share: it takes neither memory nor time."""
+    return np.broadcast_to(variance, mean.shape)
 
 
 class Errors(NamedTuple):
@@ -104,6 +111,11 @@ class Treatment(ABC):
 
     def scatter(self, values: Floats, query: Problem) -> Floats | None:
         """[draws, points, cells]: true values with their model error, if that is no Gaussian."""
+        by_cells = self.scatter_by_cells(values, query)
+        return by_cells and by_cells(slice(None))
+
+    def scatter_by_cells(self, values: Floats, query: Problem) -> Scatter | None:
+        """`scatter` a few cells at a time, so that the whole need never be held."""
         return None
 
     def discrepancy_covariance(self, values: Floats, query: Problem) -> Floats:

@@ -1,8 +1,8 @@
 """Use of the cores and the memory. Neither changes a result."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
@@ -34,6 +34,35 @@ def in_threads[T](function: Callable[..., T], *batches: Array, numbers: int) -> 
     futures = [_pool(os.getpid()).submit(copy_context().run, function, *each) for each in others]
     whole: T = joined([function(*first), *(future.result() for future in futures)])
     return whole
+
+
+type Job = Callable[[], None]
+
+
+def in_background(batches: Iterable[list[Job]]) -> None:
+    """Other cores do each batch's jobs while the calling thread makes the next, and then helps.
+
+    Making a batch may call a user's code and `in_threads`; a job must call neither.
+    """
+    waiting: list[tuple[Job, Future[None] | None]] = []
+
+    def finish() -> None:
+        for job, future in reversed(waiting):
+            if future is None or future.cancel():
+                job()
+            else:
+                future.result()
+        waiting.clear()
+
+    for jobs in batches:
+        finish()
+        if cores() > 1 and len(jobs) > 1:
+            waiting += [(job, _pool(os.getpid()).submit(copy_context().run, job)) for job in jobs]
+        else:
+            waiting += [(job, None) for job in jobs]
+            finish()
+        del jobs  # or they would hold their arrays while the next batch is made
+    finish()
 
 
 @cache

@@ -14,9 +14,9 @@ from calibrant.data.noise import Noise
 from calibrant.data.outputs import Output
 from calibrant.errors import ExtrapolationWarning
 from calibrant.finding import Finding
-from calibrant.model_error.treatment import Predictive, Treatment
-from calibrant.numerics.arrays import Floats, Indices, Mask, in_chunks, spaced
-from calibrant.numerics.machine import in_threads, tuned_for
+from calibrant.model_error.treatment import Predictive, Scatter, Treatment
+from calibrant.numerics.arrays import Floats, Indices, Mask, chunks, spaced
+from calibrant.numerics.machine import Job, in_background, tuned_for
 from calibrant.results.queries import NewTests, beside
 from calibrant.study import Study
 from calibrant.study.measurements import noise_column
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 CELLS_AT_ONCE = 2000
-CACHED_CELLS = 64  # whose draws stay in the processor's cache while they are summed up
+CACHED_CELLS = 128  # whose draws stay in the processor's cache while they are summed up
 FIGURES = (
     "mean",
     "sd",
@@ -66,22 +66,28 @@ def predict(
     everywhere = np.ones(len(table), dtype=bool)
     listed = [noise_column(table, form, everywhere) if form else None for form in forms]
     values = values[spaced(len(values))]
-    longest = max(map(len, treatment.problem.data.series.values()))
     figures = np.empty((len(FIGURES), len(table), len(outputs)))
-    for rows in _whole_tests(new.conditions, CELLS_AT_ONCE // len(outputs)):
-        data = (query := new.query(treatment, rows)).data
-        with tuned_for(longest):
-            predictive, scatter = treatment.predict(values, query), treatment.scatter(values, query)
+
+    def jobs(rows: Indices) -> list[Job]:
+        """The runs are made here, and what is left is arithmetic."""
+        data, made = (query := new.query(treatment, rows)).data, list[Job]()
+        predictive = treatment.predict(values, query)
+        scatter = treatment.scatter_by_cells(values, query)
+
+        def sum_up(j: int, output: Output, noise: _Noise, own: Indices, start: int) -> None:
+            cells = slice(start, start + len(own))
+            figures[:, own, j] = _summed_up(output, predictive, scatter, cells, noise.at(own))
+
         for j, (name, series) in enumerate(data.series.items()):
-            cells, stated = data.cells[name], None if (whole := listed[j]) is None else whole[rows]
-            new.require_finite(predictive.mean[:, cells], series, rows)
-            figures[:, rows, j] = _summed_up(
-                series.output,
-                Predictive._make(each[:, cells] for each in predictive),
-                None if scatter is None else scatter[..., cells],
-                _Noise(forms[j], stated, treatment.noise_level(values, name)),
-            ).T
-        del predictive, scatter  # before the next batch's are made
+            new.require_finite(predictive.mean[:, data.cells[name]], series, rows)
+            noise = _Noise(forms[j], listed[j], treatment.noise_level(values, name))
+            for part in chunks(len(rows), CACHED_CELLS):
+                start = data.cells[name].start + part.start
+                made.append(partial(sum_up, j, series.output, noise, rows[part], start))
+        return made
+
+    with tuned_for(treatment.problem.data.longest):
+        in_background(map(jobs, _whole_tests(new.conditions, CELLS_AT_ONCE // len(outputs))))
     columns = beside(
         {name: np.repeat(column, len(outputs)) for name, column in _shown_inputs(new).items()},
         {"output": np.tile([output.name for output in outputs], len(table))}
@@ -95,34 +101,41 @@ def predict(
 
 class _Noise(NamedTuple):
     form: Noise | None
-    listed: Floats | None  # for each cell
+    listed: Floats | None  # for each row
     inferred: Floats  # [draws, 1]
 
-    def variance(self, output: Output, mean: Floats, cells: slice) -> Floats:
+    def at(self, rows: Indices) -> _Noise:
+        return self if self.listed is None else self._replace(listed=self.listed[rows])
+
+    def variance(self, output: Output, mean: Floats) -> Floats:
+        """[draws or 1, cells]"""
         if not self.form:
-            return np.zeros_like(mean)
-        column = None if self.listed is None else self.listed[cells]
-        sd = self.form.modelled_sd(output, output.natural(mean), column)
-        return np.where(np.isnan(sd), self.inferred, sd) ** 2
+            return np.zeros_like(mean[:1])
+        fixed = self.form.sd is not None or self.form.infer
+        values = output.natural(mean[:1] if fixed else mean)
+        sd = self.form.modelled_sd(output, values, self.listed)
+        unstated = np.isnan(sd)
+        return (np.where(unstated, self.inferred, sd) if unstated.any() else sd) ** 2
 
 
 def _summed_up(
-    output: Output, predictive: Predictive, scatter: Floats | None, noise: _Noise
+    output: Output, predictive: Predictive, scatter: Scatter | None, cells: slice, noise: _Noise
 ) -> Floats:
-    """[cells, figures]"""
+    """[figures, cells]"""
+    mean = predictive.mean[:, cells].copy()
+    parts = {
+        "model_error": _unrepeated(predictive.model_error)[:, cells].copy(),
+        "emulator": _unrepeated(predictive.emulator)[:, cells].copy(),
+        "noise": noise.variance(output, mean),
+    }
+    forecast = Forecast(output, mean, parts, scatter and scatter(cells))
+    band = forecast.quantile(0.025), forecast.quantile(0.975)
+    return np.array([forecast.mean, forecast.sd, *forecast.parts.values(), *band])
 
-    def figures(adjacent: Indices) -> Floats:
-        cells = slice(adjacent[0], adjacent[-1] + 1)
-        mean, model_error, emulator = (each[:, cells].copy() for each in predictive)
-        parts = {"model_error": model_error, "emulator": emulator}
-        parts["noise"] = noise.variance(output, mean, cells)
-        forecast = Forecast(output, mean, parts, None if scatter is None else scatter[..., cells])
-        band = forecast.quantile(0.025), forecast.quantile(0.975)
-        return np.column_stack([forecast.mean, forecast.sd, *forecast.parts.values(), *band])
 
-    draws, cells = predictive.mean.shape
-    cached = partial(in_chunks, figures, size=CACHED_CELLS)
-    return in_threads(cached, np.arange(cells), numbers=draws)
+def _unrepeated(variance: Floats) -> Floats:
+    """One row, if `for_every_draw` made it."""
+    return variance if variance.strides[0] else variance[:1]
 
 
 def _shown_inputs(new: NewTests) -> dict[str, Column]:

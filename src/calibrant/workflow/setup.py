@@ -94,8 +94,7 @@ class Setup:
 def opened(study: Study, store: StoreFolder, progress: Progress) -> Iterator[Setup]:
     """Spends no run and writes nothing. The store defaults to a folder beside the study."""
     folder = store_of(study, store)
-    longest = max(map(len, study.data.series.values()))
-    with ExitStack() as stack, located(study.file), tuned_for(longest):
+    with ExitStack() as stack, located(study.file), tuned_for(study.data.longest):
         check_limits(study)
         plan = study.method.plan(study.parameters, study.data.only(study.training))
         supplies = [Supply(study, source, folder, progress) for source in study.sources]

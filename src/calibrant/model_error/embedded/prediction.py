@@ -1,15 +1,18 @@
 """Predictions of λ + δ as the next code gets it: truncated to the bounds."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 
+from calibrant.model_error import blending
 from calibrant.model_error.embedded.expansion import Expansion
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
-from calibrant.model_error.treatment import Predictive
-from calibrant.numerics.arrays import Floats, Mask, chunks, in_chunks, thinned
+from calibrant.model_error.treatment import Predictive, Scatter, for_every_draw
+from calibrant.numerics.arrays import Floats, Indices, Mask, chunks, in_chunks, thinned
 from calibrant.numerics.quadrature import Rule, even_rule
 
 NOTABLE_CUT = 0.01  # of the spread
@@ -18,6 +21,7 @@ TRIAL_DRAWS = 8
 TRUNCATED_NODES = 128
 SCATTER = 4096
 EMULATOR_POINTS = 64  # the fewest over which the emulator's variance is averaged
+BLENDED_VECTORS = 50_000  # in one blend
 
 
 @dataclass(frozen=True)
@@ -35,46 +39,75 @@ class PushForward:
             whole: Mask = gauss.inside(part) & (cut <= NOTABLE_CUT)
             return whole
 
-        def by_gauss(part: Floats) -> Floats:
-            pushed = gauss(part)
-            return np.stack([pushed.mean, pushed.variance], axis=1)
-
-        def by_points(part: Floats) -> Floats:
-            pushed = even.at(
-                part, self.expansion.truncated(part, even.rule.nodes, even.shapes, rng)
-            )
-            return np.stack([pushed.mean, pushed.variance], axis=1)
+        def truncated(part: Floats) -> Floats:
+            return self.expansion.truncated(part, even.rule.nodes, even.shapes, rng)
 
         numbers = len(even.rule) * len(even.shapes) * len(self.expansion.names)
         whole = in_chunks(is_whole, values, WORKING_NUMBERS // 8 // numbers)
-        moments = np.empty((len(values), 2, len(self.query.data.values)))
-        for mask, method, push in ((whole, by_gauss, gauss), (~whole, by_points, even)):
-            rows = np.flatnonzero(mask)
-            for part in chunks(len(rows), push.batch_limit):
-                moments[rows[part]] = method(values[rows[part]])
-        return Predictive(moments[:, 0], moments[:, 1], self._emulator_variance(values))
+        mean, variance = (np.empty((len(values), len(self.query.data.values))) for _ in range(2))
+        for mask, push, offsets in ((whole, gauss, gauss.offsets), (~whole, even, truncated)):
+            for draws, *moments in self._moments(push, offsets, values, np.flatnonzero(mask)):
+                mean[draws], variance[draws] = moments
+        if self.query.all_certain:
+            return Predictive(mean, variance, for_every_draw(0.0, mean))
+        return Predictive(mean, variance, self._emulator_variance(values))
 
-    def scatter(self, values: Floats) -> Floats:
-        """[draws, points, cells]: the outputs at a few germs of each draw's own."""
-        return self._marginals(values, -(-SCATTER // len(values)), variance=False)
+    def scatter(self, values: Floats) -> Scatter:
+        """The outputs at a few germs of each draw's own."""
+        germs = self._germs(len(values), -(-SCATTER // len(values)))
+        if self._shared:
+            theta = self._theta(values, germs, np.random.default_rng(0))
+            return blending.scatter(self.query, theta[:, :, 0])
+        made = self._by_test(values, germs, variance=False)
+        return lambda cells: made[..., cells].copy()
+
+    def _moments(
+        self,
+        push: Propagator,
+        offsets_of: Callable[[Floats], Floats],
+        values: Floats,
+        draws: Indices,
+    ) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """Some of these draws at a time, with their means and variances over the germ."""
+        most = max(BLENDED_VECTORS // len(push.rule), 1) if self._shared else push.batch_limit
+        for own in np.array_split(draws, -(-len(draws) // most)) if len(draws) else ():
+            offsets = offsets_of(values[own])
+            if self._shared:
+                theta = self.expansion.shifted(values[own], offsets)
+                if blend := blending.means(self.query, theta.reshape(-1, theta.shape[-1])):
+                    yield own, blend.averaged(push.rule.weights), blend.variance(push.rule)
+                    continue
+            for part in chunks(len(own), push.batch_limit):
+                pushed = push.at(values[own[part]], offsets[part])
+                yield own[part], pushed.mean, pushed.variance
 
     def _emulator_variance(self, values: Floats) -> Floats:
-        if all(map(self.query.certain, self.query.blocks)):
-            return np.zeros((len(values), len(self.query.data.values)))
-        points = -(-EMULATOR_POINTS // len(values))
-        variance: Floats = self._marginals(values, points, variance=True).mean(axis=1)
+        germs = self._germs(len(values), points := -(-EMULATOR_POINTS // len(values)))
+        if self._shared:
+            theta = self._theta(values, germs, np.random.default_rng(0))
+            if blend := blending.variances(self.query, theta.reshape(-1, theta.shape[-1])):
+                return np.maximum(blend.averaged(np.full(points, 1 / points)), 0)
+        variance: Floats = self._by_test(values, germs, variance=True).mean(axis=1)
         return variance
 
-    def _marginals(self, values: Floats, points: int, variance: bool) -> Floats:
-        count, rng = len(values) * points, np.random.default_rng(0)
-        germs = self._even(count + count % 2).nodes[:count].reshape(len(values), points, -1)
+    def _germs(self, draws: int, points: int) -> Floats:
+        count = draws * points
+        return self._even(count + count % 2).nodes[:count].reshape(draws, points, -1)
 
-        # This is the largest array of a prediction, so it is filled in place and never copied.
-        made = np.empty((len(values), points, len(self.query.data.values)))
-        numbers = points * len(self._shapes) * len(self.query.parameters)
+    def _theta(self, values: Floats, germs: Floats, rng: Generator) -> Floats:
+        """[draws, points, 1 or tests, parameters]"""
+        offsets = self.expansion.truncated(values, germs, self._shapes, rng)
+        theta: Floats = self.expansion.shifted(values, offsets)
+        return theta
+
+    def _by_test(self, values: Floats, germs: Floats, variance: bool) -> Floats:
+        """[draws, points, cells], from every run."""
+        # This is the largest array of a prediction, so it is filled in place.
+        made = np.empty((*germs.shape[:2], len(self.query.data.values)))
+        numbers = germs.shape[1] * len(self._shapes) * len(self.query.parameters)
+        rng = np.random.default_rng(0)
         for draws in chunks(len(values), WORKING_NUMBERS // 8 // numbers):
-            offsets = self.expansion.truncated(values[draws], germs[draws], self._shapes, rng)
-            theta = self.expansion.shifted(values[draws], offsets)
+            theta = self._theta(values[draws], germs[draws], rng)
             theta = theta.reshape(-1, *theta.shape[2:])
             flat = made[draws].reshape(len(theta), -1)
             for part in chunks(len(theta), WORKING_NUMBERS // 8 // flat.shape[1]):
@@ -97,6 +130,11 @@ class PushForward:
 
     def _even(self, size: int) -> Rule:
         return even_rule(self.expansion.settings.family, len(self.expansion.names), size)
+
+    @property
+    def _shared(self) -> bool:
+        """True if all the tests have one δ."""
+        return len(self._shapes) == 1
 
     @cached_property
     def _shapes(self) -> Floats:

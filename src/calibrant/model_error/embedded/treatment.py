@@ -25,7 +25,7 @@ from calibrant.model_error.embedded.prediction import PushForward
 from calibrant.model_error.embedded.propagation import Ladder, Propagator
 from calibrant.model_error.embedded.settings import EmbeddedSettings
 from calibrant.model_error.problem import Problem
-from calibrant.model_error.treatment import LEAST_NOISE, Predictive, Treatment
+from calibrant.model_error.treatment import LEAST_NOISE, Predictive, Scatter, Treatment
 from calibrant.model_error.unknown import Unknown, from_normal
 from calibrant.numerics.arrays import Array, Floats, Indices, in_chunks, namespace, special, thinned
 from calibrant.numerics.gaussian import Conditional, Misfit, add_spreads
@@ -137,7 +137,7 @@ class Embedded(Treatment):
         with np.errstate(all="ignore"):
             return PushForward(self.expansion, query).predictive(values)
 
-    def scatter(self, values: Floats, query: Problem) -> Floats:
+    def scatter_by_cells(self, values: Floats, query: Problem) -> Scatter:
         return PushForward(self.expansion, query).scatter(values)
 
     def handover(self, values: Floats, rng: Generator) -> dict[str, Floats]:

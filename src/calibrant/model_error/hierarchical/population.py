@@ -14,6 +14,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 from calibrant.model_error.hierarchical import stacks
 from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, Indices
+from calibrant.numerics.kernels import correlation_matrix
 from calibrant.parameters import Continuous, Exponential, Parameters
 
 LKJ_SHAPE = 2.0  # the prior of the correlations is proportional to det(R) ** (shape - 1)
@@ -75,15 +76,14 @@ class Varying:
 
     def correlations(self, z: Floats) -> Floats:
         """LKJ draws [batch, pairs] from standard normals, by way of partial correlations."""
-        lower, left = np.zeros((len(self), len(self), len(z))), np.ones((len(self), len(z)))
-        for (i, j), own in zip(self.pairs, z.T, strict=True):
-            shape = LKJ_SHAPE + (len(self) - 2 - i) / 2
-            partial = np.sign(own) * (1 - 2 * betaincinv(shape, shape, ndtr(-abs(own))))
-            lower[j, i] = partial * np.sqrt(left[j])
-            left[j] *= 1 - partial**2
-        lower[np.diag_indices(len(self))] = np.sqrt(left)
-        columns = [stacks.dot(lower[i], lower[j]) for i, j in self.pairs]
-        return np.reshape(columns, (-1, len(z))).T
+        if not self.pairs:
+            return z
+        first, second = np.transpose(self.pairs)
+        shape = LKJ_SHAPE + (len(self) - 2 - first) / 2
+        partials = np.sign(z) * (1 - 2 * betaincinv(shape, shape, ndtr(-abs(z))))
+        by_rows = partials[:, np.lexsort((first, second))]
+        correlations: Floats = correlation_matrix(by_rows, len(self))[:, first, second]
+        return correlations
 
     def population(self, values: Floats) -> Population:
         """`values` are [batch, the parameters, `unknowns`, anything else]."""

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.finding import Finding
+from calibrant.model_error import blending
 from calibrant.model_error.hierarchical import conditioning, review
 from calibrant.model_error.hierarchical.groups import Groups
 from calibrant.model_error.hierarchical.likelihood import Likelihood
 from calibrant.model_error.hierarchical.population import Varying
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
-from calibrant.model_error.treatment import Predictive, Treatment
+from calibrant.model_error.treatment import Predictive, Scatter, Treatment, for_every_draw
 from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Floats, Indices, in_chunks, thinned
 from calibrant.numerics.gaussian import Conditional
@@ -77,15 +78,16 @@ class Hierarchical(Treatment):
         """A known group's own parameters are a posterior unknown, and leave no model error."""
         group = self.groups.positions(query.data)
         known = group[query.data.cell_tests] >= 0
+        if not known.any():
+            return self._new_group(values, query)
         parts = np.zeros((3, len(values), len(known)))
         if not known.all():
             parts[..., ~known] = self._new_group(values, query.only(np.flatnonzero(group < 0)))
-        if known.any():
-            seen, own = query.only(np.flatnonzero(group >= 0)), self._own_parameters(values)
-            parts[0][:, known], parts[2][:, known] = seen.marginals(own[:, group[group >= 0]])
+        seen, own = query.only(np.flatnonzero(group >= 0)), self._own_parameters(values)
+        parts[0][:, known], parts[2][:, known] = seen.marginals(own[:, group[group >= 0]])
         return Predictive(*parts)
 
-    def scatter(self, values: Floats, query: Problem) -> Floats | None:
+    def scatter_by_cells(self, values: Floats, query: Problem) -> Scatter | None:
         """NaN for a known group, which has no model error to draw."""
         new = self.groups.positions(query.data) < 0
         if not new.any():
@@ -94,13 +96,20 @@ class Hierarchical(Treatment):
         germ = even_rule("hermite", size, points * len(values)).nodes.T.reshape(size, points, -1, 1)
         with np.errstate(all="ignore"):
             theta = self.varying.population(values).at(germ).swapaxes(0, 1)
-        flat = theta.reshape(-1, theta.shape[-1])
-        spread: Spread = "variance" if any(d.input_sd for d in query.data.datasets) else "none"
-        outputs = drawn = query.only(np.flatnonzero(new)).marginals(flat, spread)[0]
-        if not new.all():
-            outputs = np.full((len(flat), len(query.data.values)), np.nan)
-            outputs[:, new[query.data.cell_tests]] = drawn
-        return outputs.reshape(len(values), points, -1)
+        drawn = blending.scatter(query.only(np.flatnonzero(new)), theta[:, :, 0], _for_means(query))
+        if new.all():
+            return drawn
+        is_new = new[query.data.cell_tests]
+        before = np.cumulative_sum(is_new, include_initial=True)
+
+        def at(cells: slice) -> Floats:
+            start, stop, _ = cells.indices(len(is_new))
+            outputs = np.full((stop - start, points, len(values)), np.nan)
+            if before[stop] > before[start]:
+                outputs[is_new[cells]] = drawn(slice(before[start], before[stop])).T
+            return outputs.T
+
+        return at
 
     def pointwise(self, values: Floats) -> Floats:
         cells = self.groups.cells
@@ -176,11 +185,19 @@ class Hierarchical(Treatment):
                 *review.at_bounds(self.varying, values),
             ]
 
+    @cached_property
+    def _drawn(self) -> list[Floats]:
+        """The last `values` and their `_own_parameters`: every batch of a prediction needs them."""
+        return []
+
     def _own_parameters(self, values: Floats) -> Floats:
         """A draw for each of `values`; for the joint maximum alone, each group's peak."""
         if len(values) > 1:
             # The same draws at every call, so that a prediction does not depend on the others.
-            return self.likelihood.own_parameters(values, np.random.default_rng(0))
+            if not (self._drawn and np.array_equal(self._drawn[0], values)):
+                own = self.likelihood.own_parameters(values, np.random.default_rng(0))
+                self._drawn[:] = values.copy(), own
+            return self._drawn[1]
         with np.errstate(all="ignore"):
             integrand, linear = self.likelihood.solve(values, self.likelihood.rule("reference"))
             return integrand.population.at(linear.peak)[0]  # type: ignore[no-any-return]
@@ -192,19 +209,12 @@ class Hierarchical(Treatment):
         germ = np.zeros((len(self.varying), len(rule), 1, 1))
         germ[slice(None) if only is None else [only], :, 0, 0] = rule.nodes.T
 
-        def evaluate(part: Floats) -> Predictive:
-            population = self.varying.population(part)
-            if only is not None:
-                population = population.uncorrelated()
-            with np.errstate(all="ignore"):
-                theta = population.at(germ)[:, :, 0].swapaxes(0, 1)
-            outputs, emulator = (
-                each.reshape(len(part), len(rule), -1)
-                for each in query.marginals(theta.reshape(-1, theta.shape[-1]))
-            )
-            return _moments(rule, outputs, emulator)
-
-        return in_chunks(evaluate, values, WORKING_NUMBERS // (len(rule) * len(query.data.values)))
+        population = self.varying.population(values)
+        if only is not None:
+            population = population.uncorrelated()
+        with np.errstate(all="ignore"):
+            theta = population.at(germ)[:, :, 0].swapaxes(0, 1)
+        return _pushed(query, rule, theta)
 
     def _shares(self, values: Floats) -> dict[str, dict[str, float]]:
         """Per output, over the tests: the variance from each spread alone, as a share."""
@@ -217,10 +227,39 @@ class Hierarchical(Treatment):
         }
 
 
+def _for_means(query: Problem) -> Spread:
+    """The least spread to ask for. Without any, an uncertain input would not move the mean."""
+    return "variance" if any(each.input_sd for each in query.data.datasets) else "none"
+
+
+def _pushed(query: Problem, rule: Rule, theta: Floats) -> Predictive:
+    """From [batch, nodes, parameters]."""
+
+    def evaluate(part: Floats) -> Predictive:
+        outputs, emulator = (
+            each.reshape(len(part), len(rule), -1)
+            for each in query.marginals(part.reshape(-1, part.shape[-1]))
+        )
+        return _moments(rule, outputs, emulator)
+
+    flat, weights = theta.reshape(-1, theta.shape[-1]), np.maximum(rule.weights, 0)
+    spread = None if query.all_certain else blending.variances(query, flat)
+    if (query.all_certain or spread) and (blend := blending.means(query, flat)):
+        mean, variance = blend.averaged(rule.weights), blend.variance(rule)
+        if spread is None:
+            return Predictive(mean, variance, for_every_draw(0.0, mean))
+        return Predictive(mean, variance, np.maximum(spread.averaged(weights / weights.sum()), 0))
+    return in_chunks(evaluate, theta, WORKING_NUMBERS // (len(rule) * len(query.data.values)))
+
+
 def _moments(rule: Rule, outputs: Floats, emulator: Floats) -> Predictive:
     """From [batch, nodes, cells]. Failed runs are left out, unless they are most of the weight."""
     # A sparse rule's negative weights could take a rough variance below zero.
     weights, worked = np.maximum(rule.weights, 0), np.isfinite(outputs)
+    if worked.all():
+        mean, root = rule.moments(outputs)
+        variance = np.einsum("brc,brc->bc", root, root)
+        return Predictive(mean, variance, weights @ emulator / weights.sum())
     kept = weights @ worked
     kept[kept < weights.sum() / 2] = np.nan
     typical = weights @ np.where(worked, outputs, 0) / kept

@@ -1,0 +1,153 @@
+"""Many tests at many parameter vectors, from full runs of only a few of the tests.
+
+Over a posterior, most cells of a large query are weighted sums of a few others. Every cell is run
+at a probe of the vectors, which finds those few and the weights. A cell that is like no other
+becomes one of the few. Where a run fails or the sums do not hold, there is no blend, and the
+caller makes every run.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant.model_error.problem import Problem
+from calibrant.model_error.treatment import Scatter, for_every_draw
+from calibrant.numerics.arrays import Floats, Indices, scattered
+from calibrant.numerics.quadrature import Rule
+from calibrant.numerics.skeleton import skeleton
+from calibrant.predictor import Spread
+
+LEAST_TESTS = 256
+PROBES = 512
+VARIANCE_PROBES = (32, 128, 512)  # tried in turn: it is smooth, whatever the simulator
+PROBES_PER_TERM = 4  # the fewest: the rest test the sums
+MOST_TERMS = 64
+# Of a cell's yardstick: the root mean square over the probe, and the worst at a further check.
+TOLERANCE, WORST_ERROR = 1e-4, 1e-2
+
+
+class Blend(NamedTuple):
+    """`weights @ basis` is [cells, vectors]."""
+
+    weights: Floats
+    basis: Floats  # [terms, vectors]
+
+    def at(self, cells: slice = slice(None)) -> Floats:
+        """[vectors, cells]"""
+        values: Floats = (self.weights[cells] @ self.basis).T
+        return values
+
+    def averaged(self, weights: Floats) -> Floats:
+        """[draws, cells], where each draw has as many vectors in a row as there are `weights`."""
+        terms = self.basis.reshape(len(self.basis), -1, len(weights)) @ weights
+        averages: Floats = terms.T @ self.weights.T
+        return averages
+
+    def variance(self, rule: Rule) -> Floats:
+        """[draws, cells], where each draw has the rule's nodes in a row."""
+        _, factor = rule.moments(self.basis.T.reshape(-1, len(rule), len(self.basis)))
+        first, second = np.triu_indices(len(self.basis))
+        covariances = (factor.mT @ factor)[:, first, second] * np.where(first == second, 1, 2)
+        # The first term is the constant, which must add no round-off.
+        covariances[:, first == 0] = 0
+        variance: Floats = covariances @ (self.weights[:, first] * self.weights[:, second]).T
+        return variance.clip(0, out=variance)
+
+
+def means(query: Problem, theta: Floats, spread: Spread = "none") -> Blend | None:
+    """Of `query.marginals` at [vectors, parameters]."""
+    return _blend(lambda tests, x: tests.marginals(x, spread)[0], query, theta, PROBES, _tail_width)
+
+
+def variances(query: Problem, theta: Floats) -> Blend | None:
+    """The same for an emulator's variance, to a thousandth of itself."""
+    if any(each.input_sd for each in query.data.datasets):
+        return None
+    run, yardstick = (lambda tests, x: tests.marginals(x)[1]), lambda x: 10 * x.mean(axis=0)
+    tries = (_blend(run, query, theta, probes, yardstick) for probes in VARIANCE_PROBES)
+    return next(filter(None, tries), None)
+
+
+def marginals(query: Problem, theta: Floats) -> tuple[Floats, Floats]:
+    """`query.marginals`, in which an emulator's variance would be most of the cost."""
+    if query.all_certain:
+        mean = query.marginals(theta, "none")[0]
+        return mean, for_every_draw(0.0, mean)
+    if (blend := variances(query, theta)) is None:
+        return query.marginals(theta)
+    return query.marginals(theta, "none")[0], np.maximum(blend.averaged(np.ones(1)), 0)
+
+
+def scatter(query: Problem, theta: Floats, spread: Spread = "none") -> Scatter:
+    """The means at [draws, points, parameters], whether blended or not."""
+    draws, points, _ = theta.shape
+    # Point by point, so that a blend lays each cell's draws side by side, as quantiles take them.
+    flat = theta.swapaxes(0, 1).reshape(draws * points, -1)
+    blend = means(query, flat, spread)
+    made = np.empty(0) if blend else query.marginals(flat, spread)[0]
+
+    def at(cells: slice) -> Floats:
+        values = blend.at(cells) if blend else made[:, cells].copy()
+        return values.reshape(points, draws, -1).swapaxes(0, 1)
+
+    return at
+
+
+def _blend(
+    run: Callable[[Problem, Floats], Floats],
+    query: Problem,
+    theta: Floats,
+    probes: int,
+    yardstick: Callable[[Floats], Floats],
+) -> Blend | None:
+    tests, owner = len(query.data.labels), query.data.cell_tests
+    if tests < LEAST_TESTS or len(theta) < 4 * probes or not np.isfinite(theta).all():
+        return None
+    probe = _probe(theta, probes)
+    probed = run(query, theta[probe])
+    if not np.isfinite(probed).all():
+        return None
+    centre = probed.mean(axis=0)
+    scale = np.maximum(yardstick(probed), 1e-9 * np.abs(centre) + 1e-140)
+    probed -= centre
+    norms = np.sqrt(np.einsum("ij,ij->j", probed, probed))
+    allowed = np.maximum(TOLERANCE * scale * np.sqrt(probes), 3e-7 * norms)
+    most = min(probes // PROBES_PER_TERM, MOST_TERMS)
+    if (found := skeleton(probed, allowed, most)) is None:
+        return None
+    chosen = np.empty((len(theta), 0))
+    if len(few := np.unique(owner[found.columns])):
+        places = np.searchsorted(np.flatnonzero(np.isin(owner, few)), found.columns)
+        chosen = run(query.only(few), theta)[:, places] - centre[found.columns]
+    if not np.isfinite(chosen).all():
+        return None
+    basis = np.vstack([np.ones(len(theta)), found.basis(chosen)])
+    blend = Blend(np.column_stack([centre, found.weights.T]), basis)
+    # The sums are least sure where the few cells are least like anything in the probe.
+    strangeness = np.einsum("ij,ij->j", basis, basis)
+    strangeness[probe] = 0
+    check = np.argsort(-strangeness)[: max(probes // 16, 4)]
+    errors = run(query, theta[check]) - blend._replace(basis=basis[:, check]).at()
+    return blend if (np.abs(errors) <= WORST_ERROR * scale).all() else None
+
+
+def _probe(theta: Floats, size: int) -> Indices:
+    """Evenly taken vectors, then the outermost in many directions, where a threshold would show."""
+    centred = theta - theta.mean(axis=0)
+    centred /= np.maximum(centred.std(axis=0), 1e-300)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    whitening = axes / np.sqrt(np.maximum(variances, 1e-6))
+    oblique = np.random.default_rng(0).standard_normal((size // 8, len(axes))) @ whitening.T
+    heights = np.vstack([np.eye(len(axes)), oblique]) @ centred.T
+    outermost = np.union1d(heights.argmin(axis=1), heights.argmax(axis=1))
+    even = scattered(len(theta))
+    even = even[~np.isin(even, outermost)]
+    return np.concatenate([even[: max(size - len(outermost), size // 2)], outermost])
+
+
+def _tail_width(probed: Floats) -> Floats:
+    """Of the narrower outer tenth: about an sd, but far less where a quantile needs more digits."""
+    ordered = np.sort(probed[:100].T.copy())
+    width: Floats = np.minimum(ordered[:, 10] - ordered[:, 0], ordered[:, -1] - ordered[:, -11])
+    return width
