@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from scipy.stats import truncnorm
 from studies import line_data, line_study
 
 from calibrant.model_error import blending
@@ -47,8 +48,8 @@ def query_of(made):
     return query
 
 
-def figures(study, treatment, inputs):
-    z = np.random.default_rng(0).normal(0, 0.3, (600, len(treatment.names)))
+def figures(study, treatment, inputs, draws=600):
+    z = np.random.default_rng(0).normal(0, 0.3, (draws, len(treatment.names)))
     new = NewTests.of(study.source(None), inputs, treatment.known_groups)
     columns = predict(study, treatment, treatment.values(z), new, noise=True).columns
     return np.array([columns[name] for name in FIGURES])
@@ -123,6 +124,7 @@ CASES = {
         "table": {"x": X[::50], "y": 2 + X[::50]},
         "outputs": {"y": {"noise": "infer", "transform": "log"}},
     },
+    "varying": {"model_error": EMBEDDED | {"varies_with": ["x"]}},
     "hierarchical": {"model_error": "hierarchical"},
     "relative noise": {
         "model_error": {"kind": "hierarchical", "parameters": ["b"]},
@@ -145,6 +147,37 @@ def test_predictions_are_those_of_every_run(case, made, monkeypatch):
     assert any(blends)
     alone = figures(study, treatment, {"x": X[::30]})
     assert (np.abs(blended[:, ::30] - alone) < 0.002 * alone[1]).all()
+
+
+@pytest.mark.parametrize("case", ["embedded", "varying", "hierarchical"])
+def test_a_single_draw_is_blended_as_well(case, made):
+    study, treatment = made(**CASES[case])
+    blended, alone = (figures(study, treatment, {"x": x}, draws=1) for x in (X, X[::30]))
+    assert (np.abs(blended[:, ::30] - alone) < 0.002 * alone[1]).all()
+
+
+def test_germs_that_pass_a_bound_in_some_tests_are_redrawn_there_alone(made):
+    """With δ = (0.3 + 0.2 s) ξ and s from -1 to 1, the output is a truncated Gaussian."""
+    study, treatment = made(
+        lambda x, a: a + x,
+        parameters={"a": {"uniform": [-1, 1]}},
+        model_error={"kind": "embedded", "varies_with": ["x"]},
+    )
+    query = NewTests.of(study.source(None), {"x": X}).query(treatment, np.arange(len(X)))
+    values, sd = np.tile([0.3, 0.3, 0.2], (500, 1)), 0.3 + 0.2 * (X - 1)
+    true = truncnorm(-1.3 / sd, 0.7 / sd, 0.3 + X, sd)
+    before = query.predictors[""].calls.made
+    mean, variance, _ = treatment.predict(values, query)
+    assert query.predictors[""].calls.made - before < 0.2 * 128 * len(values) * len(X)
+    # The rule has 128 nodes, and the outermost is redrawn whole or not at all, from 2.7 sds.
+    assert (np.abs(mean.mean(axis=0) - true.mean()) < 2.7 / 128 * sd).all()
+    assert (np.abs(variance.mean(axis=0) - true.var()) < 2.7**2 / 128 * sd**2).all()
+    few = treatment.predict(values, query.only(np.arange(0, len(X), 30)))
+    assert (np.abs(mean[:, ::30] - few.mean).mean(axis=0) < 0.03 * sd[::30]).all()
+    assert variance[:, ::30].mean(axis=0) == pytest.approx(few.model_error.mean(axis=0), rel=0.005)
+    scatter = treatment.scatter(values, query)
+    assert (np.abs(scatter - X) <= 1).all()
+    assert (np.abs(np.quantile(scatter, 0.975, axis=(0, 1)) - true.ppf(0.975)) < 0.08 * sd).all()
 
 
 def test_known_groups_may_stand_among_new_ones(made):

@@ -56,13 +56,13 @@ class Forecast:
         means: Floats = np.exp(self.centres + self._variance / 2)
         # The lognormal's formula is off by a factor that the scatter tells.
         if self.scatter is not None:
-            means *= self._point_means.mean(axis=(0, 1)) / means.mean(axis=0)
+            means *= self._point_means.mean(axis=(1, 2)) / means.mean(axis=0)
         return means
 
     @cached_property
     def _point_means(self) -> Floats:
-        """Of a log output's scatter, in its own unit."""
-        means: Floats = self._points + self._unscattered[:, None] / 2
+        """[cells, points, draws]: of a log output's scatter, in its own unit."""
+        means: Floats = np.add(self._points.T, self._unscattered.T.copy()[:, None] / 2, order="C")
         return np.exp(means, out=means)
 
     @property
@@ -81,9 +81,9 @@ class Forecast:
             variances = {name: scale * each for name, each in variances.items()}
         within = {name: each.mean(axis=0) for name, each in variances.items()}
         if self.output.log and self.scatter is not None:
-            deviations = self._point_means.copy(order="K")
-            deviations -= np.asfortranarray(self._means)[:, None]
-            within["model_error"] = np.square(deviations, out=deviations).mean(axis=(0, 1))
+            deviations = self._point_means - self._means.T.copy()[:, None]
+            flat = deviations.reshape(len(deviations), -1)
+            within["model_error"] = np.vecdot(flat, flat) / flat.shape[1]
         whole = {"posterior": self._means.var(axis=0)} | within
         return {name: np.sqrt(variance) for name, variance in whole.items()}
 

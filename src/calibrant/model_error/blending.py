@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrant.model_error.problem import Problem
+from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Scatter, for_every_draw
-from calibrant.numerics.arrays import Floats, Indices, scattered
+from calibrant.numerics.arrays import Floats, Indices, in_chunks, scattered
 from calibrant.numerics.quadrature import Rule
 from calibrant.numerics.skeleton import skeleton
 from calibrant.predictor import Spread
@@ -27,6 +27,10 @@ MOST_TERMS = 64
 TOLERANCE, WORST_ERROR = 1e-4, 1e-2
 
 
+# From some tests and [vectors, any] to the parameters, [vectors, tests, parameters].
+type Theta = Callable[[Problem, Floats], Floats]
+
+
 class Blend(NamedTuple):
     """`weights @ basis` is [cells, vectors]."""
 
@@ -37,6 +41,16 @@ class Blend(NamedTuple):
         """[vectors, cells]"""
         values: Floats = (self.weights[cells] @ self.basis).T
         return values
+
+    def among(self, vectors: Indices) -> Blend:
+        return self._replace(basis=self.basis[:, vectors])
+
+    def scatter(self, points: int) -> Scatter:
+        """Where each draw has so many vectors in a row."""
+        # Point by point, which lays each cell's draws side by side, as quantiles take them.
+        turned = self.among(np.arange(self.basis.shape[1]).reshape(-1, points).T.ravel())
+        draws = self.basis.shape[1] // points
+        return lambda cells: turned.at(cells).reshape(points, draws, -1).swapaxes(0, 1)
 
     def averaged(self, weights: Floats) -> Floats:
         """[draws, cells], where each draw has as many vectors in a row as there are `weights`."""
@@ -55,17 +69,30 @@ class Blend(NamedTuple):
         return variance.clip(0, out=variance)
 
 
-def means(query: Problem, theta: Floats, spread: Spread = "none") -> Blend | None:
-    """Of `query.marginals` at [vectors, parameters]."""
-    return _blend(lambda tests, x: tests.marginals(x, spread)[0], query, theta, PROBES, _tail_width)
+def worthwhile(query: Problem) -> bool:
+    return len(query.data.labels) >= LEAST_TESTS
 
 
-def variances(query: Problem, theta: Floats) -> Blend | None:
+def means(
+    query: Problem, vectors: Floats, spread: Spread = "none", *, theta: Theta | None = None
+) -> Blend | None:
+    """Of `query.marginals` at these vectors: the parameters, unless `theta` makes those."""
+
+    def run(tests: Problem, own: Floats) -> Floats:
+        return _runs(tests, own, theta, spread)[0]
+
+    return _blend(run, query, vectors, PROBES, _tail_width)
+
+
+def variances(query: Problem, vectors: Floats, *, theta: Theta | None = None) -> Blend | None:
     """The same for an emulator's variance, to a thousandth of itself."""
+
+    def run(tests: Problem, own: Floats) -> Floats:
+        return _runs(tests, own, theta, "variance")[1]
+
     if any(each.input_sd for each in query.data.datasets):
         return None
-    run, yardstick = (lambda tests, x: tests.marginals(x)[1]), lambda x: 10 * x.mean(axis=0)
-    tries = (_blend(run, query, theta, probes, yardstick) for probes in VARIANCE_PROBES)
+    tries = (_blend(run, query, vectors, n, lambda x: 10 * x.mean(axis=0)) for n in VARIANCE_PROBES)
     return next(filter(None, tries), None)
 
 
@@ -79,33 +106,27 @@ def marginals(query: Problem, theta: Floats) -> tuple[Floats, Floats]:
     return query.marginals(theta, "none")[0], np.maximum(blend.averaged(np.ones(1)), 0)
 
 
-def scatter(query: Problem, theta: Floats, spread: Spread = "none") -> Scatter:
-    """The means at [draws, points, parameters], whether blended or not."""
-    draws, points, _ = theta.shape
-    # Point by point, so that a blend lays each cell's draws side by side, as quantiles take them.
-    flat = theta.swapaxes(0, 1).reshape(draws * points, -1)
-    blend = means(query, flat, spread)
-    made = np.empty(0) if blend else query.marginals(flat, spread)[0]
-
-    def at(cells: slice) -> Floats:
-        values = blend.at(cells) if blend else made[:, cells].copy()
-        return values.reshape(points, draws, -1).swapaxes(0, 1)
-
-    return at
+def _runs(
+    tests: Problem, vectors: Floats, theta: Theta | None, spread: Spread
+) -> tuple[Floats, Floats]:
+    if theta is None:
+        return tests.marginals(vectors, spread)
+    size = WORKING_NUMBERS // 4 // (len(tests.data.labels) * len(tests.parameters))
+    return in_chunks(lambda part: tests.marginals(theta(tests, part), spread), vectors, size)
 
 
 def _blend(
     run: Callable[[Problem, Floats], Floats],
     query: Problem,
-    theta: Floats,
+    vectors: Floats,
     probes: int,
     yardstick: Callable[[Floats], Floats],
 ) -> Blend | None:
-    tests, owner = len(query.data.labels), query.data.cell_tests
-    if tests < LEAST_TESTS or len(theta) < 4 * probes or not np.isfinite(theta).all():
+    owner = query.data.cell_tests
+    if not worthwhile(query) or len(vectors) < 4 * probes or not np.isfinite(vectors).all():
         return None
-    probe = _probe(theta, probes)
-    probed = run(query, theta[probe])
+    probe = _probe(vectors, probes)
+    probed = run(query, vectors[probe])
     if not np.isfinite(probed).all():
         return None
     centre = probed.mean(axis=0)
@@ -116,32 +137,32 @@ def _blend(
     most = min(probes // PROBES_PER_TERM, MOST_TERMS)
     if (found := skeleton(probed, allowed, most)) is None:
         return None
-    chosen = np.empty((len(theta), 0))
+    chosen = np.empty((len(vectors), 0))
     if len(few := np.unique(owner[found.columns])):
         places = np.searchsorted(np.flatnonzero(np.isin(owner, few)), found.columns)
-        chosen = run(query.only(few), theta)[:, places] - centre[found.columns]
+        chosen = run(query.only(few), vectors)[:, places] - centre[found.columns]
     if not np.isfinite(chosen).all():
         return None
-    basis = np.vstack([np.ones(len(theta)), found.basis(chosen)])
+    basis = np.vstack([np.ones(len(vectors)), found.basis(chosen)])
     blend = Blend(np.column_stack([centre, found.weights.T]), basis)
     # The sums are least sure where the few cells are least like anything in the probe.
     strangeness = np.einsum("ij,ij->j", basis, basis)
     strangeness[probe] = 0
     check = np.argsort(-strangeness)[: max(probes // 16, 4)]
-    errors = run(query, theta[check]) - blend._replace(basis=basis[:, check]).at()
+    errors = run(query, vectors[check]) - blend.among(check).at()
     return blend if (np.abs(errors) <= WORST_ERROR * scale).all() else None
 
 
-def _probe(theta: Floats, size: int) -> Indices:
+def _probe(vectors: Floats, size: int) -> Indices:
     """Evenly taken vectors, then the outermost in many directions, where a threshold would show."""
-    centred = theta - theta.mean(axis=0)
-    centred /= np.maximum(centred.std(axis=0), 1e-300)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    whitening = axes / np.sqrt(np.maximum(variances, 1e-6))
+    centred = (vectors - vectors[0]) / np.maximum(np.ptp(vectors, axis=0), 1e-300)
+    centred -= centred.mean(axis=0)
+    sizes, axes = np.linalg.eigh(centred.T @ centred)
+    whitening = axes / np.sqrt(np.maximum(sizes, 1e-8))
     oblique = np.random.default_rng(0).standard_normal((size // 8, len(axes))) @ whitening.T
     heights = np.vstack([np.eye(len(axes)), oblique]) @ centred.T
     outermost = np.union1d(heights.argmin(axis=1), heights.argmax(axis=1))
-    even = scattered(len(theta))
+    even = scattered(len(vectors))
     even = even[~np.isin(even, outermost)]
     return np.concatenate([even[: max(size - len(outermost), size // 2)], outermost])
 

@@ -96,7 +96,7 @@ class Hierarchical(Treatment):
         germ = even_rule("hermite", size, points * len(values)).nodes.T.reshape(size, points, -1, 1)
         with np.errstate(all="ignore"):
             theta = self.varying.population(values).at(germ).swapaxes(0, 1)
-        drawn = blending.scatter(query.only(np.flatnonzero(new)), theta[:, :, 0], _for_means(query))
+        drawn = _scatter(query.only(np.flatnonzero(new)), theta[:, :, 0])
         if new.all():
             return drawn
         is_new = new[query.data.cell_tests]
@@ -227,9 +227,15 @@ class Hierarchical(Treatment):
         }
 
 
-def _for_means(query: Problem) -> Spread:
-    """The least spread to ask for. Without any, an uncertain input would not move the mean."""
-    return "variance" if any(each.input_sd for each in query.data.datasets) else "none"
+def _scatter(query: Problem, theta: Floats) -> Scatter:
+    """From [draws, points, parameters]."""
+    # Without a spread, an uncertain input would not move the mean.
+    spread: Spread = "variance" if any(each.input_sd for each in query.data.datasets) else "none"
+    flat = theta.reshape(-1, theta.shape[-1])
+    if blend := blending.means(query, flat, spread):
+        return blend.scatter(theta.shape[1])
+    made = query.marginals(flat, spread)[0].reshape(*theta.shape[:2], -1)
+    return lambda cells: made[..., cells].copy()
 
 
 def _pushed(query: Problem, rule: Rule, theta: Floats) -> Predictive:
