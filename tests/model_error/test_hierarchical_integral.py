@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import calibrant
-from calibrant.model_error.hierarchical.groups import near_miss
+from calibrant.data.group_names import near_miss
 from calibrant.model_error.hierarchical.population import Varying
 from calibrant.model_error.hierarchical.tuning import TOLERANCE
 from calibrant.model_error.problem import Problem

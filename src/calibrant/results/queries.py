@@ -12,11 +12,11 @@ from calibrant.data.campaign import Campaign
 from calibrant.data.conditions import Column, Conditions
 from calibrant.data.dataset import Series
 from calibrant.data.features import is_category
+from calibrant.data.group_names import group_names, near_miss, spelling
 from calibrant.errors import InputError, SimulatorError, suggest
 from calibrant.formats.cells import fold
 from calibrant.formats.frames import scalars_repeated
 from calibrant.formats.table import Table
-from calibrant.model_error.hierarchical.groups import group_names, near_miss, spelling
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import Treatment
 from calibrant.numerics.arrays import Floats, Indices

@@ -7,8 +7,9 @@ from numpy.random import Generator
 from pydantic import Field
 
 from calibrant.data.campaign import Campaign
+from calibrant.data.group_names import spelling
 from calibrant.errors import suggest
-from calibrant.model_error.hierarchical.groups import BY_TEST, Groups, spelling
+from calibrant.model_error.hierarchical.groups import BY_TEST, Groups
 from calibrant.model_error.hierarchical.population import Varying
 from calibrant.model_error.hierarchical.treatment import Hierarchical
 from calibrant.model_error.hierarchical.tuning import tune

@@ -25,6 +25,7 @@ from calibrant.target import Target
 
 GROUP_DRAWS, SHARE_DRAWS, CHECKED_DRAWS = 1000, 50, 24
 SCATTER = 4096  # draws of a new group, behind the quantiles of a prediction
+LARGE_GROUP = 32  # tests in a query: enough to be run on their own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,14 +78,22 @@ class Hierarchical(Treatment):
     def predict(self, values: Floats, query: Problem) -> Predictive:
         """A known group's own parameters are a posterior unknown, and leave no model error."""
         group = self.groups.positions(query.data)
-        known = group[query.data.cell_tests] >= 0
-        if not known.any():
+        if (new := group < 0).all():
             return self._new_group(values, query)
-        parts = np.zeros((3, len(values), len(known)))
-        if not known.all():
-            parts[..., ~known] = self._new_group(values, query.only(np.flatnonzero(group < 0)))
-        seen, own = query.only(np.flatnonzero(group >= 0)), self._own_parameters(values)
-        parts[0][:, known], parts[2][:, known] = seen.marginals(own[:, group[group >= 0]])
+        owner, own = query.data.cell_tests, self._own_parameters(values)
+        # Cell by cell in memory, since they are filled in by columns.
+        parts = np.zeros((3, len(owner), len(values))).mT
+        if new.any():
+            parts[..., new[owner]] = self._new_group(values, query.only(np.flatnonzero(new)))
+        # Tests run far faster at one parameter vector than at one each.
+        rest, sizes = ~new, np.bincount(group[~new])
+        for large in np.flatnonzero(sizes >= LARGE_GROUP):
+            rest &= ~(tests := group == large)
+            made = blending.marginals(query.only(np.flatnonzero(tests)), own[:, large])
+            parts[0][:, tests[owner]], parts[2][:, tests[owner]] = made
+        if rest.any():
+            made = query.only(np.flatnonzero(rest)).marginals(own[:, group[rest]])
+            parts[0][:, rest[owner]], parts[2][:, rest[owner]] = made
         return Predictive(*parts)
 
     def scatter_by_cells(self, values: Floats, query: Problem) -> Scatter | None:
