@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from calibrant.numerics.arrays import Array, Floats, Indices, chunks
 from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 
-CACHED_NUMBERS = 64_000  # in each array of the inner loop
+CACHED_NUMBERS = 150_000  # in each array of the inner loop; with fewer, threads wait on each other
 REACH, STEPS = 6, 2048  # of the table of the normal distribution: in sds, and in one sd
 SHARP = 0.02  # of the mixture's sd: narrower Gaussians count as points
 ALIKE = 1e-4  # of the mixture's variance: Gaussians that differ by less need no search
