@@ -34,6 +34,7 @@ class Target:
     batch_limit: int = 4096  # the most points that fit in memory at once
     traceable: bool = False  # JAX can differentiate it
     many_tails: bool = False  # costly and wide, so judged as the widest posteriors are
+    quick_misfits: bool = False  # a term's misfit costs little beside its preparation
     on_device: bool = False  # the walkers have JAX compile it, for a GPU
 
     @classmethod

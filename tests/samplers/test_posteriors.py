@@ -100,12 +100,13 @@ def test_a_curved_ridge(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_blocks_give_the_joint_posterior(seed):
+@pytest.mark.parametrize("quick", [False, True])
+def test_blocks_give_the_joint_posterior(seed, quick):
     y = np.array([[0.3, 0.9, 0.5, 1.4], [-0.2, 2.5, 1.1, -1.0]])
     terms = tuple(
         Term(1, np.exp, lambda mean, v, y=own: independent(y - mean, v + 0 * y)) for own in y
     )
-    target = Target(1, lambda z: (z, z), terms)
+    target = Target(1, lambda z: (z, z), terms, quick_misfits=quick)
     points, weights, evidence = on_grid(target, *[np.linspace(-5, 5, 90)] * 3)
     posterior, mean = run(target, seed), weights @ points
     assert_moments(posterior, mean, np.sqrt(weights @ (points - mean) ** 2))
@@ -122,11 +123,21 @@ def test_ridges_funnels_rings_and_modes_are_followed_to_their_ends(name):
     assert_moments(run(case.target(), 0), case.mean, case.sd)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_lesser_of_two_curved_modes_keeps_its_weight(seed):
+    posterior = run(HARD["curved_modes4"]().target(), seed)
+    share = stats.norm.pdf(1.6) / stats.norm.pdf([1.6, -0.4]).sum()
+    error = np.sqrt(share * (1 - share) / posterior.ess[0])
+    assert posterior.converged
+    assert np.mean(posterior.draws[:, 0] > 0.6) == pytest.approx(share, abs=4 * error)
+
+
 @pytest.mark.parametrize("seed", range(2))
-def test_a_funnel_across_blocks(seed):
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_funnel_across_blocks(seed, quick):
     """The data fix the shared coordinates to within an amplitude that is the term's own."""
     term = Term(1, lambda v: 1e-3 * np.exp(2 * v), lambda z, v: independent(z, v + 0 * z))
-    target = Target(3, lambda z: (z,), (term,))
+    target = Target(3, lambda z: (z,), (term,), quick_misfits=quick)
     v = np.linspace(-7, 7, 2000)
     density = stats.norm.pdf(v) * stats.norm.pdf(0, scale=np.sqrt(1 + 1e-3 * np.exp(2 * v))) ** 3
     weights = density / density.sum()
@@ -138,6 +149,18 @@ def test_a_funnel_across_blocks(seed):
     np.testing.assert_allclose([amplitude.std() / sd, *standard.std(axis=1)], 1, rtol=0.1)
     found = posterior.evidence(target, np.random.default_rng(seed))
     assert found.log_value == pytest.approx(np.log(np.trapezoid(density, v)), abs=4 * found.error)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("model", [np.square, np.sqrt], ids=["two modes", "failing"])
+def test_a_simulator_far_from_linear_does_not_mislead_the_funnel(model, seed):
+    y = np.array([0.3, 0.9, 0.5, 0.6])
+    term = Term(1, lambda v: 0.05 * np.exp(v), lambda mean, v: independent(y - mean, v + 0 * y))
+    target = Target(1, lambda z: (model(z + 0.2),), (term,), quick_misfits=True)
+    with np.errstate(invalid="ignore"):
+        points, weights, _ = on_grid(target, np.linspace(-4, 4, 1600), np.linspace(-5, 5, 100))
+    mean = weights @ points
+    assert_moments(run(target, seed), mean, np.sqrt(weights @ (points - mean) ** 2))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -81,7 +81,14 @@ class KennedyOHagan(Treatment):
             return problem.respond(problem.parameters.from_normal(z))
 
         terms, limit = tuple(map(term, self.errors)), problem.batch_limit(dense=True)
-        return Target(len(problem.parameters), respond, terms, limit, many_tails=problem.many_tails)
+        return Target(
+            len(problem.parameters),
+            respond,
+            terms,
+            limit,
+            many_tails=problem.many_tails,
+            quick_misfits=all(map(problem.certain, problem.blocks)),
+        )
 
     def moments(self, values: Floats) -> list[tuple[Floats, Floats]]:
         moments = []

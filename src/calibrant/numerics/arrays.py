@@ -13,12 +13,13 @@ type Indices = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
 # A NumPy array, or a JAX array while a gradient is traced. Never assign into one.
 type Array = Any
+_PLAIN = np.ndarray, np.generic, float, int, type(None)
 
 
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, else `numpy`."""
     for array in arrays:
-        if not isinstance(array, np.ndarray | np.generic | float | int | None):
+        if not isinstance(array, _PLAIN):
             return array.__array_namespace__()
     return np
 

@@ -100,7 +100,8 @@ def block_diagonal(blocks: Sequence[Array]) -> Array:
 def cholesky(covariance: Array) -> Array:
     """Lower factors of [batch, n, n], NaN where there is none."""
     try:
-        return namespace(covariance).linalg.cholesky(covariance)
+        # The same matrices, in the order that NumPy copies them to LAPACK in.
+        return namespace(covariance).linalg.cholesky(covariance.mT)
     except np.linalg.LinAlgError:
         if len(covariance) == 1:
             return np.full_like(covariance, np.nan)

@@ -1,5 +1,7 @@
 """Covariance functions."""
 
+from math import sqrt
+
 import numpy as np
 
 from calibrant.numerics.arrays import Array, namespace
@@ -8,9 +10,15 @@ from calibrant.numerics.arrays import Array, namespace
 def matern(squared_distance: Array) -> Array:
     """The Matérn 5/2 correlation, of a distance in length scales."""
     xp = namespace(squared_distance)
-    scaled = 5 * squared_distance
-    root = xp.sqrt(scaled + 1e-300)  # the root of zero has no derivative
-    return (1 + root + scaled / 3) * xp.exp(-root)
+    # In place under NumPy, since this is the inner loop of `koh`.
+    exponent = xp.sqrt(squared_distance + 1e-300)  # the root of zero has no derivative
+    exponent *= -sqrt(5)
+    value = exponent * (1 / 3)
+    value -= 1
+    value *= exponent
+    value += 1
+    value *= xp.exp(exponent)
+    return value
 
 
 def correlation_matrix(partials: Array, size: int) -> Array:

@@ -49,7 +49,7 @@ class Parameters:
         """The nominal values as standard normals, drawn in from a bound so that they can move."""
         return np.clip(self.to_normal(self.nominal), -5, 5)
 
-    @property
+    @cached_property
     def bounds(self) -> Floats:
         """[2, parameters]: no simulator or emulator may be called outside."""
         return np.array([(each.prior.low, each.prior.high) for each in self.calibrated]).T

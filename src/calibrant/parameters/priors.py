@@ -54,8 +54,8 @@ class Continuous:
                 share = start + (end - start) * functions.ndtr(sign * z)
                 z = sign * functions.ndtri(xp.clip(share, 1e-300, 1 - 1e-16))
             value = self.normal[0] + self.normal[1] * z
-        # The clip only undoes round-off, which could otherwise step past a bound.
-        return xp.clip(xp.exp(value) if self.log else value, self.low, self.high)
+        # This only undoes round-off, which could otherwise step past a bound.
+        return xp.minimum(xp.maximum(xp.exp(value) if self.log else value, self.low), self.high)
 
     def to_normal(self, value: Floats) -> Floats:
         functions = special(value)

@@ -81,7 +81,7 @@ def refit(
     return mixture
 
 
-def _shares(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
+def shares_of(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
     """[parts, points]: each point's weight, divided among the parts."""
     joint = mixture.log_joint(white)
     shares: Floats = weights * np.exp(joint - log_sum_exp(joint, axis=0))
@@ -91,7 +91,7 @@ def _shares(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
 def _maximise(mixture: Mixture, points: Floats, weights: Floats, worth: float) -> Mixture:
     """One step of EM that keeps the old shape wherever the change could be sampling noise."""
     white, size = mixture.whiten(points), mixture.size
-    shares = _shares(mixture, white, weights)
+    shares = shares_of(mixture, white, weights)
     totals = shares.sum(axis=1)
     alive = np.flatnonzero(totals > LEAST_WEIGHT)
     mixture, white, totals = mixture.take(alive), white[alive], totals[alive]
@@ -109,22 +109,14 @@ def _maximise(mixture: Mixture, points: Floats, weights: Floats, worth: float) -
     shift_noise = size * level / counts
     shift *= 1 - 0.5 * (shift_noise / np.maximum(np.vecdot(shift, shift), shift_noise))[:, None]
     scatter += doubt[:, None, None] * (sphere - scatter)
-    # Half-way between matching the t's scale and matching its variance.
-    root = np.linalg.cholesky(scatter * (1 - 1 / mixture.freedom))
-    return Mixture(
-        totals / totals.sum(),
-        mixture.means + np.matvec(mixture.roots, shift),
-        mixture.roots @ root,
-        np.linalg.inv(root) @ mixture.inverse_roots,
-        mixture.log_volumes + np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1),
-    )
+    return Mixture.matching(totals, shift, scatter).inside(mixture)
 
 
 def _without_one(mixture: Mixture, points: Floats, weights: Floats, cost: float) -> list[Mixture]:
     """Without the part that would be missed least, unless its loss is plainly too great."""
     if len(mixture) == 1:
         return []
-    owned = _shares(mixture, mixture.whiten(points), np.ones(len(points)))
+    owned = shares_of(mixture, mixture.whiten(points), np.ones(len(points)))
     loss = np.log1p(-mixture.weights) - np.log(np.maximum(1 - owned, 1e-300)) @ weights
     spare = np.argmin(loss)
     if loss[spare] > 5 * cost:
@@ -135,7 +127,7 @@ def _without_one(mixture: Mixture, points: Floats, weights: Floats, cost: float)
 def _with_one_split(mixture: Mixture, points: Floats, weights: Floats) -> list[Mixture]:
     """The most skewed part halved, in turn along its most skewed and its flattest direction."""
     white = mixture.whiten(points)
-    shares = _shares(mixture, white, weights)
+    shares = shares_of(mixture, white, weights)
     totals = shares.sum(axis=1)
     tame = np.clip(white, -4, 4)
     skews = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma, log, pi, sqrt
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.random import Generator
 from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
 
 GUARD = 0.06  # the share of the widened parts
+SPARE_FREEDOM = 6  # a t's degrees of freedom, beyond its dimension
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Mixture:
     def standard(cls, size: int) -> Mixture:
         identity = np.eye(size)[None]
         return cls(np.ones(1), np.zeros((1, size)), identity, identity, np.zeros(1))
+
+    @classmethod
+    def matching(cls, totals: Floats, means: Floats, scatters: Floats) -> Mixture:
+        """Half-way between matching each t's scale to its scatter, and matching its variance."""
+        roots = np.linalg.cholesky(scatters * (1 - 1 / (SPARE_FREEDOM + means.shape[1])))
+        volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+        return cls(totals / totals.sum(), means, roots, np.linalg.inv(roots), volumes)
 
     @classmethod
     def blend(cls, mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
@@ -48,31 +57,49 @@ class Mixture:
     @property
     def freedom(self) -> int:
         """Tails as heavy in many dimensions as in few would waste most draws."""
-        return 6 + self.size
+        return SPARE_FREEDOM + self.size
 
     def take(self, parts: Indices) -> Mixture:
         weights = self.weights[parts] / self.weights[parts].sum()
         shapes = self.roots[parts], self.inverse_roots[parts], self.log_volumes[parts]
         return Mixture(weights, self.means[parts], *shapes)
 
-    def guarded(self) -> Mixture:
-        """With a wider copy of each part, so that what it leaves out is still proposed at times."""
-        factor = 1 + 2 / sqrt(self.size)
-        volumes = self.log_volumes + self.size * log(factor)
-        shapes = self.roots * factor, self.inverse_roots / factor, volumes
-        return Mixture.blend([self, Mixture(self.weights, self.means, *shapes)], [1 - GUARD, GUARD])
+    def inside(self, frames: Mixture) -> Mixture:
+        """With parts that were fitted in the whitened coordinates of `frames`, one or one each."""
+        return Mixture(
+            self.weights,
+            frames.means + np.matvec(frames.roots, self.means),
+            frames.roots @ self.roots,
+            self.inverse_roots @ frames.inverse_roots,
+            frames.log_volumes + self.log_volumes,
+        )
+
+    def guarded(self, coarse: Mixture | None = None) -> Mixture:
+        """With a wider copy of each coarse part, so what it leaves out is proposed at times."""
+        wide, factor = coarse or self, 1 + 2 / sqrt(self.size)
+        volumes = wide.log_volumes + self.size * log(factor)
+        shapes = wide.roots * factor, wide.inverse_roots / factor, volumes
+        return Mixture.blend([self, Mixture(wide.weights, wide.means, *shapes)], [1 - GUARD, GUARD])
 
     def whiten(self, points: Floats) -> Floats:
-        """[parts, points, size]"""
-        white: Floats = (points - self.means[:, None]) @ self.inverse_roots.mT
+        """[parts, points, size], by one product, and with the points adjacent in memory."""
+        lifted = np.ones((self.size + 1, len(points)))
+        lifted[:-1] = (points - self.means[0]).T
+        white: Floats = (self._whitener @ lifted).reshape(len(self), self.size, -1).mT
         return white
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        shifts = self.inverse_roots @ (self.means[0] - self.means)[..., None]
+        return np.concatenate([self.inverse_roots, shifts], axis=2).reshape(-1, self.size + 1)
 
     def log_joint(self, white: Floats) -> Floats:
         """[parts, points]: each part's weight times its density."""
         freedom, power = self.freedom, (self.freedom + self.size) / 2
         constant = lgamma(power) - lgamma(freedom / 2) - self.size / 2 * log(freedom * pi)
         scale = np.log(self.weights) - self.log_volumes + constant
-        joint: Floats = scale[:, None] - power * np.log1p(np.vecdot(white, white) / freedom)
+        squares = np.einsum("pni,pni->pn", white, white)
+        joint: Floats = (scale + power * log(freedom))[:, None] - power * np.log(freedom + squares)
         return joint
 
     def log_density(self, points: Floats) -> Floats:

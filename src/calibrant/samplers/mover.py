@@ -10,6 +10,7 @@ from calibrant.numerics.arrays import Floats, Indices, Mask
 from calibrant.samplers.fitting import condense, enclosing, merit, refit
 from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.proposal import Proposal
+from calibrant.samplers.subdividing import subdivided
 from calibrant.samplers.transport import fit_transport
 from calibrant.target import log_prior
 
@@ -20,7 +21,11 @@ RESERVE_TURN = 12  # one move in this many
 REMEMBERED_MOVES = 250
 BENT_ALLOWANCE = 0.6  # nats: a mixture flatters its own points, and a transport reaches further
 SCOUTED_WEIGHT = 0.15
-OUTREACH = 0.8  # the power of a point's rarity that it counts by
+# The power of a point's rarity that it counts by: in a plain block, a curved one, a curved whole.
+OUTREACH = (0.3, 0.5, 0.8)
+# After so many lessons that found no transport, none is sought while the acceptance is easy.
+PATIENCE, EASY_ACCEPTANCE = 2, 0.2
+LEAST_BEND = 1.0  # nats over an ellipsoid; a slighter bend is better left to the mixture
 
 
 class Offer(NamedTuple):
@@ -31,24 +36,32 @@ class Offer(NamedTuple):
 
 
 class Mover:
-    def __init__(self, block: slice, found: Mixture) -> None:
-        self.block = block
+    def __init__(self, block: slice, found: Mixture, follows: bool = False) -> None:
+        """If it `follows`, it learns how the block depends on the coordinates after it."""
+        self.block, self.follows = block, follows
         self.found = self.plain = found
         self.proposal = self.reserve = Proposal(block, found)
         self.curved = len(found) > 1  # one Student-t does not describe the block
         self._odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([1.0, 0, 0, 0, 0])
         self._offers: deque[tuple[Offer, Floats]] = deque(maxlen=REMEMBERED_MOVES)
         self._turn = 0
+        self._patience = 0 if block.start else PATIENCE  # a term's own are seldom far from straight
         self._bent: Proposal | None = None  # takes every other move, even if it fits less well
-        self.scouted: deque[Floats] = deque(maxlen=5)  # points that every fit must cover
+        # Points that every fit must cover: the search's for good, and the latest scouts'.
+        self.outskirts: list[Floats] = []
+        self.scouted: deque[Floats] = deque(maxlen=4)
 
     def propose(self, points: Floats, rng: Generator) -> Offer:
         self._turn += 1
         proposal = self.proposal if self._turn % 2 else self._bent or self.proposal
         proposal = proposal if self._turn % RESERVE_TURN else self.reserve
         kinds = np.searchsorted(np.cumsum(self._odds[:-1]), rng.random(len(points)))
+        return self.offer(points, *proposal.move(points, STRIDES[kinds], rng), kinds)
+
+    def offer(self, points: Floats, new: Floats, fall: Floats, kinds: Indices) -> Offer:
+        """Of a `new` block, whose proposal's log density is less by `fall` than the old one's."""
         moved = points.copy()
-        moved[:, self.block], fall = proposal.move(points, STRIDES[kinds], rng)
+        moved[:, self.block] = new
         log_ratio = fall + log_prior(moved) - log_prior(points)
         return Offer(moved, log_ratio, kinds, points[:, self.block].copy())
 
@@ -83,7 +96,7 @@ class Mover:
 
     def adapt(self, visited: Floats, worth: float, sound: Mask, rng: Generator) -> None:
         """`visited` equal `worth` independent draws, and come from the `sound` walkers."""
-        jumps = self._acceptances() * STRIDES**2
+        easy, jumps = self.acceptance > EASY_ACCEPTANCE, self._acceptances() * STRIDES**2
         jumps[1:] /= 2  # a Crank-Nicolson step of stride s decorrelates by about s² / 2
         self._odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * jumps**2 / np.sum(jumps**2)
         # Offers count by their chance. Most of what is known of the far tails was turned down.
@@ -96,13 +109,18 @@ class Mover:
         _, first, same = np.unique(points[:, self.block.start], True, True)
         points, weights = points[first], np.bincount(same, weights)
         worth = max(worth, chances.sum() / 4)
-        lean = OUTREACH if self.curved else OUTREACH / 4
+        alone = self.found.size == points.shape[1]
+        lean = OUTREACH[self.curved + (self.curved and alone)]
         weights *= _rarity(points[:, self.block], weights, worth) ** lean
         points, weights = condense(points, weights, worth, rng)
-        if scouts := sum(map(len, self.scouted)):
-            points = np.vstack([points, *self.scouted])
+        if scouts := sum(map(len, covered := [*self.outskirts, *self.scouted])):
+            points = np.vstack([points, *covered])
             weights = np.append(weights, np.full(scouts, SCOUTED_WEIGHT / scouts))
-        self._fit(points, weights / weights.sum(), worth, rng)
+        weights /= weights.sum()
+        self._fit_plain(points[:, self.block], weights, worth, rng)
+        if self.follows or self._patience > 0 or not easy:
+            self._fit_bent(points, weights, worth, rng)
+            self._patience = PATIENCE if self._bent else self._patience - 1
 
     def _acceptances(self) -> Floats:
         kinds = np.concatenate([offer.kinds for offer, _ in self._offers])
@@ -111,28 +129,33 @@ class Mover:
         rates: Floats = (np.bincount(kinds, chances, len(STRIDES)) + 0.1) / (tried + 1)
         return rates
 
-    def _fit(self, points: Floats, weights: Floats, worth: float, rng: Generator) -> None:
-        own, size = points[:, self.block], self.found.size
-        changes = 2 if self.proposal is self._bent else 6  # a mere reserve is worth less work
+    def _fit_plain(self, own: Floats, weights: Floats, worth: float, rng: Generator) -> None:
+        changes = 2 if self.proposal is self._bent else 3  # a mere reserve is worth less work
         self.plain = refit(self.plain, own, weights, worth, changes, rng)
-        self.proposal = Proposal(self.block, self.plain.guarded())
+        self.proposal = Proposal(self.block, subdivided(self.plain, own, weights, worth, rng))
         # What the search found stays on offer, in case no walker has visited a minor mode lately.
         self.reserve = Proposal(self.block, Mixture.blend([self.plain, self.found], [0.7, 0.3]))
-        # The shared coordinates follow the terms' own, as a spread follows an amplitude.
-        seen = own if self.block.start else points
+        self.curved, self._bent = len(self.plain) > 1, None
+
+    def _fit_bent(self, points: Floats, weights: Floats, worth: float, rng: Generator) -> None:
+        own, size = points[:, self.block], self.found.size
+        seen = points if self.follows else own
         # A point where a walker stuck says no more of the ridge's course than any other.
         even = np.minimum(weights, 3 * np.median(weights))
         transport = fit_transport(seen, even / even.sum(), worth, size)
-        self.curved, self._bent = len(self.plain) > 1, None
         if not transport.shears:
             return
         straight, log_volume = transport.straighten(seen)
-        straight = straight[:, :size]
-        mixture = refit(enclosing(straight, weights), straight, weights, worth, 8, rng)
-        cost = weights @ log_volume
-        cost += (transport.terms - size * len(transport.shears)) / worth - BENT_ALLOWANCE
-        self._bent, self.curved = Proposal(self.block, mixture.guarded(), transport), True
-        if merit(mixture, straight, weights, worth) - cost > merit(self.plain, own, weights, worth):
+        straight, self.curved = straight[:, :size], True
+        mixture = refit(enclosing(straight, weights), straight, weights, worth, 4, rng)
+        cost = weights @ log_volume + (transport.terms - size * len(transport.shears)) / worth
+        bent = merit(mixture, straight, weights, worth) - cost
+        ellipsoid = merit(enclosing(own, weights), own, weights, worth)
+        if not self.follows and bent < ellipsoid + LEAST_BEND:
+            return
+        mixture = subdivided(mixture, straight, weights, worth, rng)
+        self._bent = Proposal(self.block, mixture, transport)
+        if bent + BENT_ALLOWANCE > merit(self.plain, own, weights, worth):
             self.proposal = self._bent
 
 

@@ -71,7 +71,7 @@ def sample(
         progress.start("Sampling", goal.ess)
         walkers = Walkers(target, np.resize(start.points, (count, target.size)), start.proposals)
         if start.outskirts is not None and walkers.movers[0].curved:
-            walkers.movers[0].scouted.append(np.unique(start.outskirts, axis=0))
+            walkers.movers[0].outskirts.append(start.outskirts)
         verdict = walk(walkers, goal, rng, progress)
         stretch, mixed = verdict.stretch, verdict.shortfall <= 1
         confirmed = start.restarts is None or _confirmed(target, stretch, start.restarts)

@@ -11,6 +11,7 @@ from calibrant.numerics.arrays import Floats
 from calibrant.numerics.gaussian import Misfit, combine
 from calibrant.numerics.optimise import climb
 from calibrant.samplers.fitting import enclosing
+from calibrant.samplers.mixture import Mixture
 from calibrant.target import Target
 
 SCOUTS = 48
@@ -34,7 +35,20 @@ def scout(target: Target, visited: Floats, rng: Generator) -> Floats:
     aims = rng.standard_normal((SCOUTS, here.residuals.shape[1]))
     aims[:, :size] *= SCATTER
     starts = envelope.means + aims[:, :size] / 2 @ envelope.roots[0].T
-    ends = climb(misfit, starts, STEPS, aims).points
-    floor = given.posterior_misfit(base[None, :size]).log_density - 6 - 1.5 * size
-    ends = ends[given.posterior_misfit(ends).log_density > floor]
+    ends = _as_high_as(base[None, :size], given, climb(misfit, starts, STEPS, aims).points)
     return np.hstack([ends, np.tile(base[size:], (len(ends), 1))])
+
+
+def around(target: Target, peaks: Mixture, rng: Generator) -> Floats:
+    """Rough draws of a target with no terms, each within the mode that it starts in."""
+    starts = peaks.draw(2 * SCOUTS, rng)
+    aims = rng.standard_normal((len(starts), target.posterior_misfit(starts[:1])[0].shape[1]))
+    ends = climb(target.posterior_misfit, starts, STEPS, aims).points
+    return _as_high_as(peaks.means, target, ends)
+
+
+def _as_high_as(known: Floats, target: Target, points: Floats) -> Floats:
+    """Those points that lie no further below the lowest known one than a draw might."""
+    floor = target.posterior_misfit(known).log_density.min() - 6 - 1.5 * target.size
+    kept: Floats = points[target.posterior_misfit(points).log_density > floor]
+    return kept

@@ -15,6 +15,7 @@ from calibrant.numerics.arrays import Floats, log_sum_exp
 from calibrant.numerics.optimise import Peaks, climb
 from calibrant.samplers.annealing import Pool
 from calibrant.samplers.mixture import Mixture
+from calibrant.samplers.scouting import around
 from calibrant.target import Target, log_prior
 
 STARTS = 12  # in each round of restarts
@@ -24,6 +25,7 @@ NEGLIGIBLE = 12.0  # a peak with less mass than the greatest by this many nats i
 MOST_PEAKS = 32
 MOST_LEVELS = 7  # of low peaks that may ask for more restarts
 OUTSKIRTS = 96  # points
+VALLEY = 5.0  # nats
 WIDEST_ANNEALED = 20  # importance sampling from the prior stalls in more dimensions
 
 
@@ -35,7 +37,7 @@ class Region:
     proposals: tuple[Mixture, ...]  # for the shared coordinates, then each term that has any
     # Where each independent restart ended, in the shared coordinates; None if there were none.
     restarts: Floats | None = None
-    # Draws with the likelihood weakened, which show broad, low regions that hold a little mass.
+    # Rough draws from where walkers are few: broad, low regions, and each of several modes.
     outskirts: Floats | None = None
 
 
@@ -44,8 +46,8 @@ def search(target: Target, count: int, rng: Generator, hints: Floats | None = No
     rows = np.empty((0, target.shared)) if hints is None else np.atleast_2d(hints)
     hint, others = next(iter(rows), None), rows[1:]
     if target.size == target.shared:
-        pool, restarts = _explore(target, rng, hint, others)
-        return Region(pool.pick(count), (pool.proposal,), restarts, _outskirts(pool))
+        pool, restarts, outskirts = _explore(target, rng, hint, others)
+        return Region(pool.pick(count), (pool.proposal,), restarts, outskirts)
     # Block by block: fit the terms at a first answer, then search anew with the terms fitted.
     point = np.zeros(target.size)
     point[: target.shared] = highest_peak(target.shared_given(point), rng, hint)
@@ -54,10 +56,11 @@ def search(target: Target, count: int, rng: Generator, hints: Floats | None = No
         if target.terms[index].size:
             pools.append(_fit_term(target.term_given(index, point), rng))
             point[own] = np.median(pools[-1].pick(100), axis=0)
-    shared, restarts = _explore(target.shared_given(point), rng, point[: target.shared], others)
+    given = target.shared_given(point)
+    shared, restarts, outskirts = _explore(given, rng, point[: target.shared], others)
     pools.insert(0, shared)
     points = np.hstack([pool.pick(count) for pool in pools])
-    outskirts = np.hstack([_outskirts(shared), np.tile(point[target.shared :], (OUTSKIRTS, 1))])
+    outskirts = np.hstack([outskirts, np.tile(point[target.shared :], (len(outskirts), 1))])
     return Region(points, tuple(pool.proposal for pool in pools), restarts, outskirts)
 
 
@@ -84,8 +87,21 @@ def _climb(target: Target, starts: Floats, steps: int = 200) -> Peaks:
     return peaks._replace(sharpness=np.maximum(peaks.sharpness, 1))
 
 
-def _outskirts(pool: Pool) -> Floats:
-    return pool.pick(OUTSKIRTS, power=0.45)
+def _outskirts(pool: Pool, peaks: Peaks) -> Floats:
+    """A fit to the few walkers in a lesser mode shrinks onto them, until the mode is lost."""
+    weakened, mass = np.unique(pool.pick(OUTSKIRTS, power=0.45), axis=0), _log_mass(peaks)
+    peaks = peaks.take(np.flatnonzero(mass > mass.max() - NEGLIGIBLE / 2))
+    if _in_sight(pool.target, peaks):
+        return weakened
+    return np.vstack([weakened, around(pool.target, _laplace(peaks), pool.rng)])
+
+
+def _in_sight(target: Target, peaks: Peaks) -> bool:
+    """Whether no valley lies half-way from the highest peak to another."""
+    if len(peaks.points) == 1:
+        return True
+    middles = (peaks.points + peaks.points[np.argmax(peaks.heights)]) / 2
+    return bool(np.all(target.posterior_misfit(middles).log_density > peaks.heights - VALLEY))
 
 
 def _fit_term(target: Target, rng: Generator) -> Pool:
@@ -114,7 +130,8 @@ def _from_prior(target: Target, rng: Generator, hint: Floats | None) -> Pool:
 
 def _explore(
     target: Target, rng: Generator, hint: Floats | None, others: Floats
-) -> tuple[Pool, Floats]:
+) -> tuple[Pool, Floats, Floats]:
+    """With where the restarts ended, and the outskirts."""
     pool = _from_prior(target, rng, hint)
     powers = pool.anneal() if target.size <= WIDEST_ANNEALED else []
     best = pool.points[np.argmax(pool.log_likelihood + log_prior(pool.points))]
@@ -132,8 +149,9 @@ def _explore(
         if nothing_new and thorough and agreeing >= AGREEING:
             break
     varied = _climb(target, np.vstack([_variations(distinct.points[0], rng), others]), steps=30)
-    _absorb(pool, _distinct(_joined(peaks, varied))[0])
-    return pool, peaks.points
+    distinct = _distinct(_joined(peaks, varied))[0]
+    _absorb(pool, distinct)
+    return pool, peaks.points, _outskirts(pool, distinct)
 
 
 def _joined(first: Peaks, second: Peaks) -> Peaks:

@@ -82,7 +82,8 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
             narrow = verdict.lacking > 2 and _reach_below(TRUSTED_REACH, walkers, goal)
             earlier = [] if narrow else starts
             _adapt(walkers, poor, record, starts[0], rng)
-            starts, more = [*earlier, record.sweeps], max(2 * BURN_IN, record.sweeps // 2)
+            starts = [*earlier, record.sweeps]
+            more = max(2 * BURN_IN, min(record.sweeps // 2, more if earlier else budget))
 
 
 def _time_to_learn(verdict: Verdict, sweeps: int, last_lesson: int, budget: int) -> bool:
@@ -142,3 +143,5 @@ def _adapt(
         moved = walkers.points.copy()
         moved[~sound] = points[rng.integers(len(points), size=np.sum(~sound))]
         walkers.place(moved)
+    elif shared in movers:
+        walkers.linearise()

@@ -4,9 +4,12 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.numerics.arrays import Floats, Mask
+from calibrant.samplers.funnel import Funnel
 from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.mover import Mover, Offer
 from calibrant.target import Batched, Target, log_prior
+
+WIDEST_LINEARISED = 12  # shared coordinates; each costs every term's move another misfit
 
 
 class Walkers:
@@ -20,8 +23,16 @@ class Walkers:
             self._evaluated = compiled(target)
         self._moving_terms = [index for index, term in enumerate(target.terms) if term.size]
         blocks = [slice(0, target.shared), *(target.own[index] for index in self._moving_terms)]
-        self.movers = [Mover(*pair) for pair in zip(blocks, proposals, strict=True)]
+        self._linearises = target.quick_misfits and target.shared <= WIDEST_LINEARISED
+        # Without a funnel, the shared coordinates must learn how they follow the terms' own.
+        follows = bool(self._moving_terms) and not self._linearises
+        self.movers = [
+            Mover(block, proposal, follows and not block.start)
+            for block, proposal in zip(blocks, proposals, strict=True)
+        ]
         self.shared_moves = 2 if self._moving_terms else 1  # in a sweep: the terms cost far more
+        self._funnel: Funnel | None = None
+        self._sweeps = 0
         self.place(points)
 
     def place(self, points: Floats) -> None:
@@ -29,6 +40,12 @@ class Walkers:
         self._responses = list(self._evaluated.respond(points[:, : self.target.shared]))
         self._prepared = self._evaluated.prepare(points)
         self._terms = self._log_likelihoods(self._responses, self._prepared)
+        self.linearise()
+
+    def linearise(self) -> None:
+        """About what the shared coordinates have last learnt."""
+        if self._linearises and self._moving_terms:
+            self._funnel = Funnel(self._evaluated, self.movers[0].plain, self._prepared)
 
     @property
     def log_posterior(self) -> Floats:
@@ -36,32 +53,56 @@ class Walkers:
         return density
 
     def sweep(self, rng: Generator) -> None:
-        for _ in range(self.shared_moves):
-            self._move_shared(rng)
-        terms = list(zip(self._moving_terms, self.movers[1:], strict=True))
-        if terms and self.movers[0].proposal.transport:
-            self._move_together(*terms.pop(rng.integers(len(terms))), rng)
-        for index, mover in terms:
-            self._move_term(index, mover, rng)
+        shared, count = self.movers[0], len(self._moving_terms)
+        for turn in range(self.shared_moves):
+            if turn and self._funnel:
+                drawn = self._funnel.redraw(self.points[:, shared.block], rng)
+                offer = shared.offer(self.points, *drawn, np.zeros(len(self.points), np.intp))
+            else:
+                offer = shared.propose(self.points, rng)
+            self._try(shared, offer, self._prepared, rng)
+        self._sweeps += 1
+        for turn, (index, mover) in enumerate(
+            zip(self._moving_terms, self.movers[1:], strict=True)
+        ):
+            # A funnel misleads where the simulator is far from linear, so it rests in turn.
+            if self._funnel:
+                together = turn != self._sweeps % (count + 1)
+            else:
+                together = turn == self._sweeps % count and bool(shared.proposal.transport)
+            self._move_term(index, mover, together, rng)
 
     def _log_likelihoods(self, responses: list[Batched], prepared: list[Batched]) -> Floats:
         misfits = self._evaluated.misfits(responses, prepared)
         return np.array([misfit.log_density for misfit in misfits])
 
-    def _move_shared(self, rng: Generator) -> None:
-        mover = self.movers[0]
-        self._try(mover, mover.propose(self.points, rng), self._prepared, rng)
-
-    def _move_together(self, index: int, mover: Mover, rng: Generator) -> None:
-        """The shared coordinates follow a term's, which a funnel's neck would otherwise pin."""
-        offer, shared = mover.propose(self.points, rng), self.movers[0].proposal
-        before = log_prior(offer.points)
-        offer.points[:, shared.block], stretch = shared.carry(self.points, offer.points)
-        offer.log_ratio[:] += stretch + log_prior(offer.points) - before
+    def _move_term(self, index: int, mover: Mover, together: bool, rng: Generator) -> None:
+        """`together` with the shared coordinates, which a funnel's neck would otherwise pin."""
+        term, offer = self._evaluated.terms[index], mover.propose(self.points, rng)
         prepared = self._prepared.copy()
-        prepared[index] = self._evaluated.terms[index].prepare(offer.points[:, mover.block])
-        accepted = self._try(mover, offer, prepared, rng)
+        prepared[index] = term.prepare(offer.points[:, mover.block])
+        if self._funnel:
+            self._funnel.offer(index, prepared[index])
+        if together:
+            self._carry(offer)
+            accepted = self._try(mover, offer, prepared, rng)
+        else:
+            value = term.misfit(self._responses[index], prepared[index]).log_density
+            accepted = mover.decide(offer, value - self._terms[index], rng)
+            self.points[accepted] = offer.points[accepted]
+            self._terms[index, accepted] = value[accepted]
         self._prepared[index] = _keep(self._prepared[index], prepared[index], accepted)
+        if self._funnel:
+            self._funnel.keep(accepted)
+
+    def _carry(self, offer: Offer) -> None:
+        shared, before = self.movers[0].proposal, log_prior(offer.points)
+        offer.points[:, shared.block], stretch = (
+            self._funnel.carry(self.points[:, shared.block])
+            if self._funnel
+            else shared.carry(self.points, offer.points)
+        )
+        offer.log_ratio[:] += stretch + log_prior(offer.points) - before
 
     def _try(self, mover: Mover, offer: Offer, prepared: list[Batched], rng: Generator) -> Mask:
         responses = list(self._evaluated.respond(offer.points[:, : self.target.shared]))
@@ -71,15 +112,6 @@ class Walkers:
         for index in self._moving_terms:
             self._responses[index] = _keep(self._responses[index], responses[index], accepted)
         return accepted
-
-    def _move_term(self, index: int, mover: Mover, rng: Generator) -> None:
-        term, offer = self._evaluated.terms[index], mover.propose(self.points, rng)
-        prepared = term.prepare(offer.points[:, mover.block])
-        value = term.misfit(self._responses[index], prepared).log_density
-        accepted = mover.decide(offer, value - self._terms[index], rng)
-        self.points[accepted] = offer.points[accepted]
-        self._terms[index, accepted] = value[accepted]
-        self._prepared[index] = _keep(self._prepared[index], prepared, accepted)
 
 
 def _keep(old: Batched, new: Batched, accepted: Mask) -> Batched:

@@ -8,16 +8,25 @@ the prior is kept as it was by the Jacobian.
 import numpy as np
 
 from calibrant.model_error.embedded.propagation import Propagator
-from calibrant.numerics.arrays import Array, namespace
+from calibrant.numerics.arrays import Array, Floats, namespace
 
 FREE = 0.5  # of the way to a bound: up to here nothing moves
 WALL = 1 - 1e-6
 
 
+def _far_from_bounds(push: Propagator, values: Floats) -> bool:
+    """True only if nothing would move, by a bound that costs far less than the nodes do."""
+    expansion = push.expansion
+    furthest = np.einsum("bsjk,sk->bj", np.abs(expansion.coefficients(values)), push.extremes)
+    low, high = expansion.parameters.bounds[:, expansion.positions]
+    centre = values[:, expansion.positions]
+    return bool((furthest < 0.99 * FREE * np.minimum(high - centre, centre - low)).all())
+
+
 def confine(push: Propagator, values: Array) -> tuple[Array, Array]:
     """From values that fill their priors' ranges to allowed ones, and the log Jacobian."""
     xp, expansion = namespace(values), push.expansion
-    if not expansion.bounded:
+    if not expansion.bounded or (xp is np and _far_from_bounds(push, values)):
         return values, xp.zeros(len(values))
     reach = expansion.reach(values, push.offsets(values)).max(axis=(1, 2))
     if xp is np and reach.max() <= FREE:

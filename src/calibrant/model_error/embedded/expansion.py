@@ -110,11 +110,15 @@ class Expansion:
             return np.pad(rows, ((0, 0), (self.size, 0)))
         return rows[:, np.nonzero(self._used)[1]]
 
+    @cached_property
+    def _places(self) -> Indices:
+        """Of the used coefficients, among the unknowns."""
+        return np.maximum(np.cumsum(self._used).reshape(self._used.shape) - 1, 0)
+
     def coefficients(self, values: Array) -> Array:
         """[batch, shapes, embedded, terms]"""
         xp, own = namespace(values), values[:, len(self.parameters) :]
-        places = np.maximum(np.cumsum(self._used).reshape(self._used.shape) - 1, 0)
-        table = xp.where(self._used, own[:, places], 0.0)
+        table = xp.where(self._used, own[:, self._places], 0.0)
         if self.scaled:
             return table * own[:, None, self.size : self.size + len(self.names), None]
         return table

@@ -72,9 +72,22 @@ class Propagator:
     def _polynomials(self) -> Floats:
         return self.expansion.polynomials(self.rule.nodes)
 
+    @cached_property
+    def extremes(self) -> Floats:
+        """[shapes, terms]: the most that a coefficient is multiplied by, at any node and test."""
+        return np.outer(np.abs(self.shapes).max(axis=0), np.abs(self._polynomials).max(axis=0))
+
     @property
     def batch_limit(self) -> int:
-        width = len(self.problem.data.values) + len(self.shapes) * len(self.problem.parameters)
+        return self._limit(len(self.problem.data.values))
+
+    @property
+    def offset_limit(self) -> int:
+        """The same where no output is worked out."""
+        return self._limit(0)
+
+    def _limit(self, cells: int) -> int:
+        width = cells + len(self.shapes) * len(self.problem.parameters)
         return max(WORKING_NUMBERS // 8 // (len(self.rule) * width), 1)
 
     def offsets(self, values: Array) -> Array:

@@ -100,11 +100,11 @@ class Embedded(Treatment):
         return np.concatenate([centre, own, np.zeros(len(self.problem.noise_unknowns))])
 
     def values(self, z: Array) -> Array:
-        return in_chunks(lambda part: self._confined(part)[0], z, self.push.batch_limit)
+        return in_chunks(lambda part: self._confined(part)[0], z, self.push.offset_limit)
 
     def log_prior_density(self, z: Floats) -> Floats:
         # Less the Jacobian, which the target counts with the likelihood.
-        jacobian = in_chunks(lambda part: self._confined(part)[1], z, self.push.batch_limit)
+        jacobian = in_chunks(lambda part: self._confined(part)[1], z, self.push.offset_limit)
         density: Floats = super().log_prior_density(z) - jacobian
         return density
 
@@ -236,6 +236,6 @@ class Embedded(Treatment):
     def _log_prior_inside(self) -> float | None:
         """The log of the prior's mass that has every node inside; None if too small to measure."""
         z = np.random.default_rng(0).standard_normal((PRIOR_DRAWS, len(self.names)))
-        jacobian = np.exp(in_chunks(lambda x: self._confined(x)[1], z, self.push.batch_limit))
+        jacobian = np.exp(in_chunks(lambda x: self._confined(x)[1], z, self.push.offset_limit))
         known = jacobian.max() > 1e-100 and effective_count(jacobian) >= LEAST_EFFECTIVE
         return float(np.log(jacobian.mean())) if known else None
