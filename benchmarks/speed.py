@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import time
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,7 @@ STUDIES = {
     "wide-300": ("wide/wide-300.toml", "wide"),
     "wide-3000": ("wide/wide-3000.toml", "wide"),
 }
+ESS_SLACK = 0.15
 HEADER = "Study | First, s | Repeat, s | MB | Peer | s | MB | ESS | Ratio | Means apart | sds apart"
 
 
@@ -65,12 +67,26 @@ def ours(study, results):
     )
 
 
-def beside(model, study, first, parameters, patience):
-    """The peer's cells. Gaps are the worst parameter's: in our sds, and as a share of them."""
-    words = [WORKLOADS / "peer_emcee.py"] if model == "emcee" else [WORKLOADS / "peer.py", model]
+def peer_run(model, study, patience):
+    """As `timed`. Chains whose ESS misses the study's either way are run anew, with hindsight."""
+    if model == "emcee":  # it stops by itself
+        return timed([WORKLOADS / "peer_emcee.py", study], patience)
+    words = [WORKLOADS / "peer.py", model, study]
     # Without this, glibc lets the peer's memory on boiling grow by 10 GB a minute.
     settings = {"MALLOC_ARENA_MAX": "1"} if model.startswith("boiling") else None
-    seconds, memory, output = timed([*words, study], patience, settings)
+    _, _, output = pilot = timed(words, patience, settings)
+    if output is None:
+        return pilot
+    peer, wanted = json.loads(output), tomllib.loads(study.read_text()).get("sampler", {})
+    factor = wanted.get("ess", 1000) / peer["ess"]
+    if abs(factor - 1) <= ESS_SLACK:
+        return pilot
+    return timed([*words, "--draws", str(round(factor * peer["draws"]))], patience, settings)
+
+
+def beside(model, study, first, parameters, patience):
+    """The peer's cells. Gaps are the worst parameter's: in our sds, and as a share of them."""
+    seconds, memory, output = peer_run(model, study, patience)
     if output is None:
         ending = "over" if seconds >= patience else "failed at"
         return f"{ending} {seconds:.0f} | {memory:,.0f} | | {ending} {seconds / first:.1f} | |"
@@ -101,7 +117,7 @@ def main():
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
     parser.add_argument("--seed", type=int, default=0, help="of the fresh data")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
-    parser.add_argument("--patience", type=float, default=400, help="seconds allowed to a peer")
+    parser.add_argument("--patience", type=float, default=900, help="seconds allowed to a peer")
     given = parser.parse_args()
     compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation would
     print(f"| {HEADER} |\n" + "| --- " * len(HEADER.split("|")) + "|")
