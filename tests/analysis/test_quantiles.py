@@ -37,6 +37,31 @@ def test_points_have_their_sample_quantile(share):
     assert found == pytest.approx(np.quantile(centres, share, axis=(0, 1)), rel=1e-12)
 
 
+Z = np.random.default_rng(0).normal(size=1000)
+TRACE = np.where(Z > 0, 1, 1e-10 * (1 + 0.1 * Z))
+
+
+@pytest.mark.parametrize(
+    ("centres", "sds"),
+    [
+        (0.1 * Z + 1000 * (Z > 2.3), np.ones(1)),
+        (0.1 * Z + 1e12 * (Z > 0.8), np.ones(1)),
+        (np.exp(3 * Z), np.ones(1)),
+        (TRACE, 0.1 * TRACE),
+    ],
+    ids=["a rare ignition", "far modes", "a long tail", "a trace with relative noise"],
+)
+@pytest.mark.parametrize("share", [0.025, 0.975])
+def test_far_centres_do_not_take_the_noise_out_of_an_interval(centres, sds, share):
+    found = Mixtures(centres[:, None, None], sds[:, None] ** 2).quantile(share)
+    assert norm.cdf(found, centres, sds).mean() == pytest.approx(share, abs=1 / len(centres))
+
+
+def test_an_output_that_is_often_exactly_zero_has_an_interval_from_zero():
+    centres = np.maximum(Z, 0)[:, None]
+    assert Mixtures(centres[:, None], (0.1 * centres) ** 2).quantile(0.025) == 0
+
+
 def test_a_quantile_in_the_gap_between_two_peaks_has_the_right_probability():
     centres, sds = np.array([0.0, 10.0]), np.array([0.1, 1.0])
     found = Mixtures(centres[:, None, None], sds[:, None] ** 2).quantile(0.5)
