@@ -1,5 +1,6 @@
 import os
 import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -78,6 +79,26 @@ def test_an_error_in_any_background_job_reaches_the_caller(bad):
     jobs = [partial(divmod, 1, job - bad) for job in range(4)]
     with pytest.raises(ZeroDivisionError):
         in_background([jobs[:2], jobs[2:]])
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_no_background_job_outlives_an_error_in_making_the_next_batch(error):
+    begun, ended = [], []
+
+    def job():
+        begun.append(True)
+        time.sleep(0.02)
+        ended.append(True)
+
+    def batches():
+        yield [job] * 500
+        raise error
+
+    with pytest.raises(error):
+        in_background(batches())
+    count = len(ended)
+    time.sleep(0.05)
+    assert len(begun) == count < 500
 
 
 @pytest.mark.parametrize("matrices", [1, 7])

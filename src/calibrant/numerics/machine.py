@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
@@ -54,15 +54,20 @@ def in_background(batches: Iterable[list[Job]]) -> None:
                 future.result()
         waiting.clear()
 
-    for jobs in batches:
-        finish()
-        if cores() > 1 and len(jobs) > 1:
-            waiting += [(job, _pool(os.getpid()).submit(copy_context().run, job)) for job in jobs]
-        else:
-            waiting += [(job, None) for job in jobs]
+    try:
+        for jobs in batches:
             finish()
-        del jobs  # or they would hold their arrays while the next batch is made
-    finish()
+            if cores() > 1 and len(jobs) > 1:
+                pool = _pool(os.getpid())
+                waiting += [(job, pool.submit(copy_context().run, job)) for job in jobs]
+            else:
+                waiting += [(job, None) for job in jobs]
+                finish()
+            del jobs  # or they would hold their arrays while the next batch is made
+        finish()
+    finally:
+        # After an error or Ctrl-C, no job may outlive the call.
+        wait([future for _, future in waiting if future and not future.cancel()])
 
 
 @cache
