@@ -52,3 +52,15 @@ def test_a_funnel_carries_a_linear_model_from_one_conditional_to_the_next(seed):
         funnel.keep(accepted)
         z = np.where(accepted[:, None], moved, z)
         moved = z.copy()
+
+
+def test_a_funnel_refuses_to_fling_a_walker_from_another_mode():
+    """The response is z², so the section about the mode at 1 says nothing of that at -1."""
+    term = Term(1, np.exp, lambda response, variance: independent(1 - response, variance))
+    target = Target(1, lambda z: (z**2,), (term,))
+    around_one = Mixture.matching(np.ones(1), np.ones((1, 1)), np.full((1, 1, 1), 1e-8))
+    funnel = Funnel(target, around_one, [np.full((2, 1), 1e-8)])
+    funnel.offer(0, np.ones((2, 1)))
+    carried, stretch = funnel.carry(np.array([[1.0], [-1.0]]))
+    assert carried[:, 0] == pytest.approx([0.8, -1], abs=1e-3)
+    assert np.isfinite(stretch).tolist() == [True, False]

@@ -65,7 +65,12 @@ class Funnel:
     def carry(self, shared: Floats) -> tuple[Floats, Floats]:
         """The same places in the offered sections, and the log of the stretch."""
         old, new = self._section, self._offered_section
-        return new.place(old.whiten(shared)), new.log_volume - old.log_volume
+        moved = new.place(old.whiten(shared))
+        # Far from its section, a walker is flung to where a parameter may overflow. The way back
+        # is as long, so to refuse both keeps the balance.
+        sane = np.abs(moved - shared).max(axis=1) < 4 * FURTHEST
+        stretch = np.where(sane, new.log_volume - old.log_volume, -np.inf)
+        return np.where(sane[:, None], moved, shared), stretch
 
     def keep(self, accepted: Mask) -> None:
         olds, news = [*self._pulls, *self._section], [*self._offered, *self._offered_section]
