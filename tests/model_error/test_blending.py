@@ -9,6 +9,7 @@ from scipy.stats import truncnorm
 from studies import line_data, line_study
 
 from calibrant.model_error import blending
+from calibrant.numerics.quadrature import even_rule
 from calibrant.numerics.skeleton import skeleton
 from calibrant.progress import SILENT
 from calibrant.results.prediction import FIGURES, predict
@@ -91,6 +92,31 @@ def test_a_skewed_output_keeps_the_digits_of_its_short_tail(query_of):
     assert np.quantile(blended, 0.025, axis=0) == pytest.approx(
         np.quantile(exact, 0.025, axis=0), rel=0.003
     )
+
+
+def test_a_spread_in_the_last_digits_is_not_lost(query_of):
+    query = query_of(lambda x, a, b: 9.19e9 + 1e-3 * curve(x, a, b))
+    blend, exact = blending.means(query, THETA), query.marginals(THETA)[0]
+    assert blend is None or (np.abs(blend.at() - exact) <= 0.01 * exact.std(axis=0)).all()
+
+
+def test_rows_that_jump_alike_in_the_probe_are_not_taken_for_one(query_of):
+    """Two rows ignite, at thresholds that no probed vector lies between."""
+    probed = np.sort(THETA[blending._probe(THETA, blending.PROBES), 0])
+    probed = probed[np.abs(probed) < 0.1]
+    gap = np.argmax(np.diff(probed))
+    first, second = np.linspace(probed[gap], probed[gap + 1], 4)[1:3]
+
+    def ignites(x, a, b):
+        return a + b * x + 20 * ((x == X[-1]) * (a > first) + (x == X[-2]) * (a > second))
+
+    assert blending.means(query_of(ignites), THETA) is None
+
+
+def test_the_probe_sees_every_part_of_evenly_spread_germs():
+    germs = even_rule("legendre", 1, 5000).nodes
+    counts, _ = np.histogram(germs[blending._probe(germs, blending.PROBES)], 20, (-1, 1))
+    assert counts.min() > blending.PROBES / 20 / 3
 
 
 def spiked(x, a, b):

@@ -13,7 +13,7 @@ import numpy as np
 
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Scatter, for_every_draw
-from calibrant.numerics.arrays import Floats, Indices, in_chunks, scattered
+from calibrant.numerics.arrays import Floats, Indices, in_chunks
 from calibrant.numerics.quadrature import Rule
 from calibrant.numerics.skeleton import skeleton
 from calibrant.predictor import Spread
@@ -23,8 +23,10 @@ PROBES = 512
 VARIANCE_PROBES = (32, 128, 512)  # tried in turn: it is smooth, whatever the simulator
 PROBES_PER_TERM = 4  # the fewest: the rest test the sums
 MOST_TERMS = 64
+WITNESSES = 4  # cells that are run at every vector only to check the sums
 # Of a cell's yardstick: the root mean square over the probe, and the worst at a further check.
 TOLERANCE, WORST_ERROR = 1e-4, 1e-2
+ROUND_OFF = 1e-14  # of a cell's size: one that varies by less is a constant
 
 
 # From some tests and [vectors, any] to the parameters, [vectors, tests, parameters].
@@ -37,7 +39,7 @@ class Blend(NamedTuple):
     weights: Floats
     basis: Floats  # [terms, vectors]
 
-    def at(self, cells: slice = slice(None)) -> Floats:
+    def at(self, cells: slice | Indices = slice(None)) -> Floats:
         """[vectors, cells]"""
         values: Floats = (self.weights[cells] @ self.basis).T
         return values
@@ -130,21 +132,27 @@ def _blend(
     if not np.isfinite(probed).all():
         return None
     centre = probed.mean(axis=0)
-    scale = np.maximum(yardstick(probed), 1e-9 * np.abs(centre) + 1e-140)
+    constant = np.ptp(probed, axis=0) <= ROUND_OFF * np.abs(centre)
+    scale = np.maximum(yardstick(probed), 1e-9 * np.abs(centre) * constant + 1e-140)
     probed -= centre
     norms = np.sqrt(np.einsum("ij,ij->j", probed, probed))
     allowed = np.maximum(TOLERANCE * scale * np.sqrt(probes), 3e-7 * norms)
     most = min(probes // PROBES_PER_TERM, MOST_TERMS)
     if (found := skeleton(probed, allowed, most)) is None:
         return None
-    chosen = np.empty((len(vectors), 0))
-    if len(few := np.unique(owner[found.columns])):
-        places = np.searchsorted(np.flatnonzero(np.isin(owner, few)), found.columns)
-        chosen = run(query.only(few), vectors)[:, places] - centre[found.columns]
-    if not np.isfinite(chosen).all():
+    # Two rows may agree over the probe and yet jump at different vectors.
+    witnesses = found.rarest(scale, WITNESSES)
+    cells = np.concatenate([found.columns, witnesses])
+    few = np.unique(owner[cells])
+    places = np.searchsorted(np.flatnonzero(np.isin(owner, few)), cells)
+    made = run(query.only(few), vectors)[:, places]
+    if not np.isfinite(made).all():
         return None
-    basis = np.vstack([np.ones(len(vectors)), found.basis(chosen)])
+    chosen, witnessed = np.split(made, [len(found.columns)], axis=1)
+    basis = np.vstack([np.ones(len(vectors)), found.basis(chosen - centre[found.columns])])
     blend = Blend(np.column_stack([centre, found.weights.T]), basis)
+    if (np.abs(witnessed - blend.at(witnesses)) > WORST_ERROR * scale[witnesses]).any():
+        return None
     # The sums are least sure where the few cells are least like anything in the probe.
     strangeness = np.einsum("ij,ij->j", basis, basis)
     strangeness[probe] = 0
@@ -154,17 +162,19 @@ def _blend(
 
 
 def _probe(vectors: Floats, size: int) -> Indices:
-    """Evenly taken vectors, then the outermost in many directions, where a threshold would show."""
+    """Vectors at random, then the outermost in many directions, where a threshold would show."""
     centred = (vectors - vectors[0]) / np.maximum(np.ptp(vectors, axis=0), 1e-300)
     centred -= centred.mean(axis=0)
     sizes, axes = np.linalg.eigh(centred.T @ centred)
     whitening = axes / np.sqrt(np.maximum(sizes, 1e-8))
-    oblique = np.random.default_rng(0).standard_normal((size // 8, len(axes))) @ whitening.T
+    rng = np.random.default_rng(0)
+    oblique = rng.standard_normal((size // 8, len(axes))) @ whitening.T
     heights = np.vstack([np.eye(len(axes)), oblique]) @ centred.T
     outermost = np.union1d(heights.argmin(axis=1), heights.argmax(axis=1))
-    even = scattered(len(vectors))
-    even = even[~np.isin(even, outermost)]
-    return np.concatenate([even[: max(size - len(outermost), size // 2)], outermost])
+    # Any regular stride could fall in step with the germs, and see only a band of them.
+    inner = rng.choice(len(vectors), size, replace=False)
+    inner = inner[~np.isin(inner, outermost)]
+    return np.concatenate([inner[: max(size - len(outermost), size // 2)], outermost])
 
 
 def _tail_width(probed: Floats) -> Floats:

@@ -19,6 +19,13 @@ class Skeleton(NamedTuple):
         basis: Floats = np.linalg.inv(triangle).T @ chosen.T
         return basis
 
+    def rarest(self, units: Floats, count: int) -> Indices:
+        """The columns, not chosen, that have the fewest like them: those of most leverage."""
+        axes = np.linalg.qr((self.weights / units).T).Q
+        leverage = np.vecdot(axes, axes)
+        leverage[self.columns] = -1
+        return np.argsort(-leverage, kind="stable")[:count]
+
 
 def skeleton(matrix: Floats, allowed: Floats, most: int) -> Skeleton | None:
     """By Gram and Schmidt, the worst column first; None if `most` columns are not enough.
