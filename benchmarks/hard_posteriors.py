@@ -57,6 +57,13 @@ def banana(sd):
     return Case(measured(lambda z: z[:, 1:] - z[:, :1] ** 2 + 0.5, sd), *exact)
 
 
+def slanted(sd=1e-4, bend=0.01):
+    """A ridge that is straight to the eye, but far thinner than it is bent."""
+    curve = LINE + bend * LINE**3
+    exact = moments(-(LINE**2 + curve**2) / 2, [LINE, curve])
+    return Case(measured(lambda z: z[:, 1:] - z[:, :1] - bend * z[:, :1] ** 3, sd), *exact)
+
+
 def product(size, sd, value=0.08):
     """Of factors that are uniform on [0, 1]. The last is solved for, in a large sample."""
     rng = np.random.default_rng(0)
@@ -109,6 +116,7 @@ CASES = {
     "banana2": lambda: banana(0.05),
     "thin_banana2": lambda: banana(0.003),
     "bananas10": lambda: beside(banana(0.05), banana(0.1), banana(0.1), gaussian(4)),
+    "slanted6": lambda: beside(slanted(), gaussian(4)),
     "product2": lambda: product(2, 0.002),
     "product3": lambda: product(3, 0.004),
     "products8": lambda: beside(product(2, 0.002), product(2, 0.01, 0.3), gaussian(4)),

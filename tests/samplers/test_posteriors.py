@@ -123,6 +123,12 @@ def test_ridges_funnels_rings_and_modes_are_followed_to_their_ends(name):
     assert_moments(run(case.target(), 0), case.mean, case.sd)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_slightest_bend_of_a_thin_ridge_is_followed(seed):
+    case = HARD["slanted6"]()
+    assert_moments(run(case.target(), seed), case.mean, case.sd)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_lesser_of_two_curved_modes_keeps_its_weight(seed):
     posterior = run(HARD["curved_modes4"]().target(), seed)

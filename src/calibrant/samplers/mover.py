@@ -26,6 +26,7 @@ OUTREACH = (0.3, 0.5, 0.8)
 # After so many lessons that found no transport, none is sought while the acceptance is easy.
 PATIENCE, EASY_ACCEPTANCE = 2, 0.2
 LEAST_BEND = 1.0  # nats over an ellipsoid; a slighter bend is better left to the mixture
+THIN = 0.15  # as between two coordinates with a correlation of 0.98
 
 
 class Offer(NamedTuple):
@@ -117,9 +118,12 @@ class Mover:
             points = np.vstack([points, *covered])
             weights = np.append(weights, np.full(scouts, SCOUTED_WEIGHT / scouts))
         weights /= weights.sum()
-        self._fit_plain(points[:, self.block], weights, worth, rng)
-        if self.follows or self._patience > 0 or not easy:
-            self._fit_bent(points, weights, worth, rng)
+        own = points[:, self.block]
+        # A close fit to part of a thin ridge hides the rest, and its slightest bend matters.
+        thin = _narrowest(own, weights) < THIN
+        self._fit_plain(own, weights, worth, thin, rng)
+        if (any_bend := thin or self.follows) or self._patience > 0 or not easy:
+            self._fit_bent(points, weights, worth, any_bend, rng)
             self._patience = PATIENCE if self._bent else self._patience - 1
 
     def _acceptances(self) -> Floats:
@@ -129,15 +133,20 @@ class Mover:
         rates: Floats = (np.bincount(kinds, chances, len(STRIDES)) + 0.1) / (tried + 1)
         return rates
 
-    def _fit_plain(self, own: Floats, weights: Floats, worth: float, rng: Generator) -> None:
+    def _fit_plain(
+        self, own: Floats, weights: Floats, worth: float, thin: bool, rng: Generator
+    ) -> None:
         changes = 2 if self.proposal is self._bent else 3  # a mere reserve is worth less work
         self.plain = refit(self.plain, own, weights, worth, changes, rng)
-        self.proposal = Proposal(self.block, subdivided(self.plain, own, weights, worth, rng))
+        fitted = self.plain.guarded() if thin else subdivided(self.plain, own, weights, worth, rng)
+        self.proposal = Proposal(self.block, fitted)
         # What the search found stays on offer, in case no walker has visited a minor mode lately.
         self.reserve = Proposal(self.block, Mixture.blend([self.plain, self.found], [0.7, 0.3]))
         self.curved, self._bent = len(self.plain) > 1, None
 
-    def _fit_bent(self, points: Floats, weights: Floats, worth: float, rng: Generator) -> None:
+    def _fit_bent(
+        self, points: Floats, weights: Floats, worth: float, any_bend: bool, rng: Generator
+    ) -> None:
         own, size = points[:, self.block], self.found.size
         seen = points if self.follows else own
         # A point where a walker stuck says no more of the ridge's course than any other.
@@ -147,16 +156,21 @@ class Mover:
             return
         straight, log_volume = transport.straighten(seen)
         straight, self.curved = straight[:, :size], True
-        mixture = refit(enclosing(straight, weights), straight, weights, worth, 4, rng)
+        mixture = refit(enclosing(straight, weights), straight, weights, worth, 8, rng)
         cost = weights @ log_volume + (transport.terms - size * len(transport.shears)) / worth
         bent = merit(mixture, straight, weights, worth) - cost
         ellipsoid = merit(enclosing(own, weights), own, weights, worth)
-        if not self.follows and bent < ellipsoid + LEAST_BEND:
+        if not any_bend and bent < ellipsoid + LEAST_BEND:
             return
-        mixture = subdivided(mixture, straight, weights, worth, rng)
-        self._bent = Proposal(self.block, mixture, transport)
+        self._bent = Proposal(self.block, mixture.guarded(), transport)
         if bent + BENT_ALLOWANCE > merit(self.plain, own, weights, worth):
             self.proposal = self._bent
+
+
+def _narrowest(points: Floats, weights: Floats) -> float:
+    """The least sd in any direction, once each coordinate has an sd of one."""
+    root = enclosing(points, weights).roots[0]
+    return float(np.linalg.svdvals(root / np.linalg.norm(root, axis=1, keepdims=True))[-1])
 
 
 def _rarity(points: Floats, weights: Floats, worth: float) -> Floats:
