@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from scipy.stats import truncnorm
+from scipy.stats import kstest, truncnorm
 from studies import line_data, line_study
 
 from calibrant.model_error import blending
@@ -204,6 +204,23 @@ def test_germs_that_pass_a_bound_in_some_tests_are_redrawn_there_alone(made):
     scatter = treatment.scatter(values, query)
     assert (np.abs(scatter - X) <= 1).all()
     assert (np.abs(np.quantile(scatter, 0.975, axis=(0, 1)) - true.ppf(0.975)) < 0.08 * sd).all()
+
+
+def test_tests_that_share_redraws_each_get_their_own_truncated_gaussian(made):
+    """The last test's δ is so wide that one germ in seven fits no redraw, and is swept."""
+    _, treatment = made(
+        lambda x, a: a + x,
+        parameters={"a": {"uniform": [-1, 1]}},
+        model_error={"kind": "embedded", "varies_with": ["x"]},
+    )
+    rng, slopes = np.random.default_rng(0), np.array([-1, 0, 2, 60])
+    shapes, germs = np.column_stack([np.ones(4), slopes]), rng.normal(size=(4000, 1))
+    offsets = treatment.expansion.truncated(np.array([[0.3, 0.3, 0.2]]), germs, shapes, rng)
+    assert (np.abs(0.3 + offsets) < 1).all()
+    for drawn, sd in zip(offsets[0, :, :3, 0].T, 0.3 + 0.2 * slopes[:3], strict=True):
+        assert kstest(drawn, truncnorm(-1.3 / sd, 0.7 / sd, 0, sd).cdf).pvalue > 1e-3
+    unmoved = (offsets[0, :, 3] == 0).mean()
+    assert unmoved == pytest.approx((1 - 2 / (12.3 * np.sqrt(2 * np.pi))) ** 41, abs=0.015)
 
 
 def test_known_groups_may_stand_among_new_ones(made):

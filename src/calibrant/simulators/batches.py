@@ -93,10 +93,10 @@ def _numpy(simulator: FunctionSimulator, parameters: Parameters, conditions: Con
     spans = _spans(conditions) if len(conditions.profile) > 1 else (slice(0, len(rows)),)
 
     def call(theta: Floats, span: slice) -> Floats:
-        own = theta if theta.shape[1] == 1 else theta[:, conditions.test[rows[span]]]
+        tests = [0] if theta.shape[1] == 1 else conditions.test[rows[span]]
         arguments = {name: values[span].copy() for name, values in columns.items()}
         arguments |= {name: np.full((1, 1), value) for name, value in parameters.fixed.items()}
-        arguments |= {name: own[..., j].copy() for j, name in enumerate(parameters.names)}
+        arguments |= {name: theta[..., j].take(tests, 1) for j, name in enumerate(parameters.names)}
         values = np.empty((len(theta), len(simulator.outputs), span.stop - span.start))
         try:
             returned = simulator.named(simulator.function(**arguments))

@@ -1,7 +1,7 @@
 """λ + δ at many germs of many draws, run in every test of a query, and truncated to the bounds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from calibrant.model_error import blending
 from calibrant.model_error.blending import Blend
-from calibrant.model_error.embedded.expansion import Expansion
+from calibrant.model_error.embedded.expansion import Expansion, in_tests
 from calibrant.model_error.problem import WORKING_NUMBERS, Problem
 from calibrant.model_error.treatment import Scatter
 from calibrant.numerics.arrays import Floats, Indices, Mask, chunks
@@ -33,9 +33,8 @@ class Cloud:
         """[draws]: whether in some test more than this share of the germs pass a bound."""
         more: Mask = self._near_bounds.mean(axis=1) > share
         for draw in () if self._shared else np.flatnonzero(more):
-            own, near = self.values[[draw]], self._all_germs[draw, self._near_bounds[draw]]
-            offsets = self.expansion.offsets(own, self.expansion.polynomials(near), self.shapes)
-            cut = _in_any(self.expansion.reach(own, offsets) > 1)
+            near = in_tests(self._by_shape[draw, self._near_bounds[draw]], self.shapes)
+            cut = self.expansion.outside(self.values[[draw]], near[None])
             more[draw] = cut.sum(axis=1).max() / self._points > share
         return more
 
@@ -59,7 +58,7 @@ class Cloud:
         if not apart.any():
             return mean, variance
         shift, (draws, points) = np.zeros_like(mean), np.nonzero(apart)
-        for part in chunks(len(draws), WORKING_NUMBERS // 8 // mean.shape[1]):
+        for part in chunks(len(draws), WORKING_NUMBERS // 4 // mean.shape[1]):
             own, vectors = draws[part], draws[part] * self._points + points[part]
             true = self._each(own, points[part])._runs(False, rng)[:, 0] - mean[own]
             stand_in = blend.among(vectors).at() - mean[own]
@@ -106,8 +105,7 @@ class Cloud:
         def theta(tests: Problem, vectors: Floats) -> Floats:
             by_shape = vectors[:, count:].reshape(len(vectors), 1, self.shapes.shape[1], -1)
             shapes = self.shapes if tests is self.query else expansion.shapes(tests.data)
-            shifted: Floats = expansion.shifted(vectors, shapes @ by_shape)[:, 0]
-            return shifted
+            return self._shifted(vectors, in_tests(by_shape, shapes))[:, 0]
 
         centres = self.values[:, :count].repeat(self._points, axis=0)
         by_shape = np.where(apart[..., None, None], 0, self._by_shape).reshape(len(centres), -1)
@@ -118,7 +116,7 @@ class Cloud:
         # This is the largest array of a prediction, so it is filled in place.
         made = np.empty((len(self.values), self._points, len(self.query.data.values)))
         numbers = self._points * len(self.shapes) * len(self.query.parameters)
-        for draws in chunks(len(made), WORKING_NUMBERS // 8 // numbers):
+        for draws in chunks(len(made), WORKING_NUMBERS // numbers):
             theta = self._among(draws)._theta(rng)
             theta = theta.reshape(-1, *theta.shape[2:])
             flat = made[draws].reshape(len(theta), -1)
@@ -130,8 +128,16 @@ class Cloud:
     def _theta(self, rng: Generator) -> Floats:
         """[draws, points, 1 or tests, parameters]"""
         offsets = self.expansion.truncated(self.values, self.germs, self.shapes, rng)
-        theta: Floats = self.expansion.shifted(self.values, offsets)
-        return theta
+        return self._shifted(self.values, offsets)
+
+    def _shifted(self, values: Floats, offsets: Floats) -> Floats:
+        """`Expansion.shifted`, with the tests still adjacent in memory, which is far quicker."""
+        centres = values[:, None, : len(self.query.parameters), None]
+        theta = np.empty((*offsets.shape[:2], centres.shape[2], offsets.shape[2]))
+        theta[...] = centres
+        for j, position in enumerate(self.expansion.positions):
+            theta[:, :, position] += offsets[..., j]
+        return theta.mT
 
     def _among(self, draws: slice) -> Self:
         germs = self.germs if self.germs.ndim == 2 else self.germs[draws]
@@ -143,10 +149,7 @@ class Cloud:
 
     @cached_property
     def _by_shape(self) -> Floats:
-        """[draws, points, shapes, embedded]: δ is their sum, weighted by a test's shapes."""
-        polynomials, units = self.expansion.polynomials(self.germs), np.eye(self.shapes.shape[1])
-        by_shape: Floats = self.expansion.offsets(self.values, polynomials, units)
-        return by_shape
+        return self.expansion.by_shape(self.values, self.germs)
 
     @cached_property
     def _near_bounds(self) -> Mask:
@@ -154,12 +157,12 @@ class Cloud:
         if not self.expansion.bounded:
             return np.zeros((len(self.values), self._points), dtype=bool)
         low, high = self.shapes.min(axis=0), self.shapes.max(axis=0)
-        middle = np.einsum("s,bpse->bpe", (low + high) / 2, self._by_shape)[:, :, None]
+        middle = in_tests(self._by_shape, (low + high)[None] / 2)
         if self._shared:
-            return _in_any(self.expansion.reach(self.values, middle) > 1)[..., 0]
-        half = np.einsum("s,bpse->bpe", (high - low) / 2, np.abs(self._by_shape))[:, :, None]
-        lowest, highest = (self.expansion.reach(self.values, middle + x) for x in (-half, half))
-        return _in_any(np.maximum(lowest, highest) > 1)[..., 0]
+            return self.expansion.outside(self.values, middle)[..., 0]
+        half = in_tests(np.abs(self._by_shape), (high - low)[None] / 2)
+        lowest, highest = (self.expansion.outside(self.values, middle + x) for x in (-half, half))
+        return (lowest | highest)[..., 0]
 
     @property
     def _apart(self) -> Mask:
@@ -184,12 +187,6 @@ class Cloud:
         """That one draw takes."""
         width = len(self.query.data.values) + len(self.shapes) * len(self.query.parameters)
         return self._points * width
-
-
-def _in_any(masks: Mask) -> Mask:
-    """Over the last axis, which is so short that `any` would take ten times as long."""
-    either: Mask = reduce(np.logical_or, np.moveaxis(masks, -1, 0))
-    return either
 
 
 def _stream() -> Generator:

@@ -20,6 +20,7 @@ from calibrant.parameters import Continuous, Parameters
 DEFAULT_BOUND = 3.0  # prior widths, shared out among a parameter's coefficients
 REDRAWS = 30  # of a whole germ that fell outside the bounds
 SWEEPS = 10  # of one axis at a time, where that is not enough
+WITHIN = 1 - 1e-9  # of the way to a bound, so that round-off in λ + δ cannot step past it
 
 
 @dataclass(frozen=True)
@@ -180,41 +181,69 @@ class Expansion:
         xp, (low, high) = namespace(values), self.parameters.bounds[:, self.positions]
         centre = values[:, None, None, self.positions]
         room = xp.where(offsets > 0, high - centre, centre - low)
-        # The margin keeps round-off in λ + δ from stepping past the bound.
-        return xp.abs(offsets) / xp.maximum(room * (1 - 1e-9), 1e-150)
+        return xp.abs(offsets) / xp.maximum(room * WITHIN, 1e-150)
 
     def inside(self, values: Array, offsets: Array) -> Array:
         """[batch]"""
         return (self.reach(values, offsets) <= 1).all(axis=(1, 2, 3))
 
+    def outside(self, values: Floats, offsets: Floats) -> Mask:
+        """[batch, points, 1 or tests]: where `reach` is over one, for a fraction of its cost."""
+        rooms = self.parameters.bounds[:, None, self.positions] - values[:, self.positions]
+        down, up = np.maximum(np.abs(rooms) * WITHIN, 1e-150)[:, :, None, None]
+        outside = np.zeros(offsets.shape[:-1], dtype=bool)
+        for j in np.flatnonzero(np.isfinite(rooms[:, :1]).any(axis=(0, 1))):
+            outside |= (offsets[..., j] < -down[..., j]) | (offsets[..., j] > up[..., j])
+        return outside
+
+    def by_shape(self, values: Floats, germs: Floats) -> Floats:
+        """[batch, points, shapes, embedded]: δ is their sum, weighted by a test's shapes."""
+        units = np.eye(len(self._shape_names))
+        by_shape: Floats = self.offsets(values, self.polynomials(germs), units)
+        return by_shape
+
     def truncated(self, values: Floats, germs: Floats, shapes: Floats, rng: Generator) -> Floats:
-        """As `offsets`, but a germ that leaves the bounds is replaced by one that does not."""
-        offsets: Floats = self.offsets(values, self.polynomials(germs), shapes)
-        outside = np.nonzero((self.reach(values, offsets) > 1).any(axis=-1))
-        draws, _, tests = outside
-        if len(draws):
-            tables = np.einsum("bs,bsjk->bjk", shapes[tests], self.coefficients(values)[draws])
-            offsets[outside] = self._redraw(values[draws, : len(self.parameters)], tables, rng)
-        return offsets
+        """As `offsets`, but a germ that leaves the bounds is replaced by one that does not.
 
-    def _redraw(self, centres: Floats, tables: Floats, rng: Generator) -> Floats:
-        germs, offsets = np.zeros(tables.shape[:2]), np.zeros(tables.shape[:2])
-
-        def propose(rows: Indices, axes: slice) -> Mask:
-            trial = germs[rows]
-            trial[:, axes] = from_shares(self.settings.family, rng.random(trial[:, axes].shape))
-            moved = np.matvec(tables[rows], self.polynomials(trial))
-            fits: Mask = self.inside(centres[rows], moved[:, None, None])
-            germs[rows[fits]], offsets[rows[fits]] = trial[fits], moved[fits]
-            return fits
-
-        rows = np.arange(len(centres))
+        The tests share a germ's replacements, and each takes the first that fits it.
+        """
+        offsets = in_tests(self.by_shape(values, germs), shapes)
+        outside = self.outside(values, offsets)
+        draws, points = np.nonzero(outside.any(axis=-1))
+        outside = outside[draws, points]
         for _ in range(REDRAWS):
-            if not len(rows := rows[~propose(rows, slice(None))]):
+            if not len(draws):
                 return offsets
-        for axis in list(range(len(self.names))) * SWEEPS:
-            propose(rows, slice(axis, axis + 1))
+            spare = from_shares(self.settings.family, rng.random((len(draws), 1, len(self.names))))
+            moved = in_tests(self.by_shape(values[draws], spare), shapes)
+            kept = offsets.mT[draws, points]
+            offsets.mT[draws, points] = np.where(outside[:, None], moved.mT[:, 0], kept)
+            outside &= self.outside(values[draws], moved)[:, 0]
+            left = outside.any(axis=-1)
+            draws, points, outside = draws[left], points[left], outside[left]
+        rows, tests = np.nonzero(outside)
+        if len(rows):
+            swept = self._swept(values[draws[rows]], shapes[tests], rng)
+            offsets[draws[rows], points[rows], tests] = swept
         return offsets
+
+    def _swept(self, values: Floats, shapes: Floats, rng: Generator) -> Floats:
+        """A δ inside the bounds for each row of both, drawn one axis at a time."""
+        tables = np.einsum("bs,bsjk->bjk", shapes, self.coefficients(values))
+        germs, offsets = np.zeros(tables.shape[:2]), np.zeros(tables.shape[:2])
+        for axis in list(range(len(self.names))) * SWEEPS:
+            trial = germs.copy()
+            trial[:, axis] = from_shares(self.settings.family, rng.random(len(trial)))
+            moved = np.matvec(tables, self.polynomials(trial))
+            fits = self.inside(values, moved[:, None, None])
+            germs[fits], offsets[fits] = trial[fits], moved[fits]
+        return offsets
+
+
+def in_tests(by_shape: Floats, shapes: Floats) -> Floats:
+    """From [..., shapes, any] to [..., tests, any], with the tests adjacent in memory."""
+    flat: Floats = by_shape.mT.reshape(-1, shapes.shape[1]) @ shapes.T
+    return flat.reshape(*by_shape.mT.shape[:-1], len(shapes)).mT
 
 
 def _term_name(index: Indices) -> str:
