@@ -13,6 +13,7 @@ from calibrant.numerics.gaussian import LOG_ROOT_TWO_PI
 CACHED_NUMBERS = 150_000  # in each array of the inner loop; with fewer, threads wait on each other
 REACH, STEPS = 6, 2048  # of the table of the normal distribution: in sds, and in one sd
 SHARP = 0.02  # of the mixture's sd: beside narrower Gaussians, its moments are no guide
+SLIGHT = 0.05  # of the centres' span about a quantile: narrower Gaussians count as points
 POINT = 1e-25  # of the mixture's sd: the least sd of a Gaussian, which 32 bits can still invert
 ALIKE = 1e-4  # of the mixture's variance: Gaussians that differ by less need no search
 
@@ -37,7 +38,7 @@ class Mixtures:
         standard, spreads = _singles(deviations, unit[:, None]), _singles(variances.T, unit**2)
         self._skewness, self._kurtosis = _shape(standard, spreads)
         sds = np.sqrt(np.maximum(spreads, 1e-30))
-        self._points = within == 0
+        self._widest = np.sqrt(variances.max(axis=0))
         self._sharp = sds.min(axis=1) < SHARP
         self._alike = spreads.min(axis=1) > 1 - ALIKE
         self._gaussians = _Gaussians(standard, sds, sds.mean(axis=1))
@@ -48,8 +49,8 @@ class Mixtures:
         sought = ~self._sharp & ~self._alike & np.isfinite(self._sd)
         value: Floats = self._mean + self._sd * self._gaussians.root(share, guess, bracket, sought)
         if len(sharp := np.flatnonzero(self._sharp)):
-            value[sharp] = _among_points(self._centres[sharp].reshape(len(sharp), -1), share)
-            if len(cells := sharp[~self._points[sharp]]):
+            value[sharp], span = _among_points(self._centres[sharp].reshape(len(sharp), -1), share)
+            if len(cells := sharp[self._widest[sharp] > SLIGHT * span]):
                 value[cells] += self._beyond_centres(share, value[cells], cells)
         return value
 
@@ -154,13 +155,21 @@ def _cornish_fisher(score: float, skewness: Floats, kurtosis: Floats) -> Floats:
     return score + np.where(np.abs(kurtosis) < 6, shift, 0)
 
 
-def _among_points(points: Floats, share: float) -> Floats:
-    """`np.quantile` of each row, which is five times as slow. It reorders them."""
-    place = share * (points.shape[1] - 1)
-    points.partition(rank := int(place))
-    lower, upper = points[:, rank], points[:, min(rank + 1, points.shape[1] - 1) :].min(axis=1)
-    between: Floats = lower + (place - rank) * (upper - lower)
-    return between
+def _among_points(points: Floats, share: float) -> tuple[Floats, Floats]:
+    """`np.quantile` of each row, which is far slower, and the span about it. It reorders them.
+
+    The span holds half as many points as the tail does, on the side where they lie closer.
+    """
+    if share > 0.5:
+        value, span = _among_points(np.negative(points, out=points), 1 - share)
+        return 0 - value, span  # never a negative zero
+    last = points.shape[1] - 1
+    rank = int(place := share * last)
+    points.partition(inner := min(rank + 1 + rank // 2, last))
+    tail = np.sort(points[:, : inner + 1])
+    lower, upper = tail[:, rank], tail[:, min(rank + 1, last)]
+    span = np.minimum(lower - tail[:, rank // 2], tail[:, inner] - upper)
+    return lower + (place - rank) * (upper - lower), span
 
 
 def _normal_density(score: Floats) -> Floats:
