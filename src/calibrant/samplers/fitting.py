@@ -81,6 +81,23 @@ def refit(
     return mixture
 
 
+def refit_moved(
+    mixture: Mixture, points: Floats, moved: Floats, weights: Floats, worth: float, rng: Generator
+) -> Mixture:
+    """A mixture for the `moved` points, given one for the same points before they moved."""
+    fits = [refit(enclosing(moved, weights), moved, weights, worth, 8, rng)]
+    # From one part, EM leaves a narrow mode of few points smeared. The old parts know the modes.
+    shares = shares_of(mixture, mixture.whiten(points), weights)
+    shares = shares[
+        [x.sum() > LEAST_WEIGHT and effective_count(x) > 2 * mixture.size for x in shares]
+    ]
+    if len(shares) > 1:
+        parts = [enclosing(moved, each / each.sum()) for each in shares]
+        start = Mixture.blend(parts, (shares.sum(axis=1) / shares.sum()).tolist())
+        fits.append(refit(start, moved, weights, worth, 3, rng))
+    return max(fits, key=lambda fit: merit(fit, moved, weights, worth))
+
+
 def shares_of(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
     """[parts, points]: each point's weight, divided among the parts."""
     joint = mixture.log_joint(white)

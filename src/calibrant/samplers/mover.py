@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from calibrant.numerics.arrays import Floats, Indices, Mask
-from calibrant.samplers.fitting import condense, enclosing, merit, refit
+from calibrant.samplers.fitting import condense, enclosing, merit, refit, refit_moved
 from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.proposal import Proposal
 from calibrant.samplers.subdividing import subdivided
@@ -156,7 +156,7 @@ class Mover:
             return
         straight, log_volume = transport.straighten(seen)
         straight, self.curved = straight[:, :size], True
-        mixture = refit(enclosing(straight, weights), straight, weights, worth, 8, rng)
+        mixture = refit_moved(self.plain, own, straight, weights, worth, rng)
         cost = weights @ log_volume + (transport.terms - size * len(transport.shears)) / worth
         bent = merit(mixture, straight, weights, worth) - cost
         ellipsoid = merit(enclosing(own, weights), own, weights, worth)
