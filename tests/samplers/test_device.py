@@ -134,9 +134,18 @@ def test_batches_of_any_size_share_one_compilation_and_matrices_stay_on_the_devi
     for count in (1, 3, 4, 9):
         z = np.random.default_rng(count).normal(size=(count, 2))
         kept = prepare(z)
-        assert [isinstance(each, jax.Array) for each in kept] == [True] * count
+        assert len(kept) == count
+        assert all(isinstance(each, jax.Array) for each in kept.parts)
         np.testing.assert_allclose(apply(z, kept), z * np.vecdot(z, z)[:, None], rtol=1e-14)
     assert len(traced) == 1
+
+
+def test_a_kept_batch_takes_only_the_accepted_rows():
+    keep, fetch = device.Compiled(lambda z: z, 4, keep=True), device.Compiled(lambda z: z, 4)
+    old, new = np.random.default_rng(0).normal(size=(2, 10, 3, 3))
+    accepted = np.arange(10) % 3 == 0
+    expected = np.where(accepted[:, None, None], new, old)
+    np.testing.assert_array_equal(fetch(keep(old).taking(keep(new), accepted)), expected)
 
 
 @pytest.mark.parametrize(("given", "expected"), [(None, "false"), ("true", "true")])

@@ -1,15 +1,14 @@
 """A likelihood compiled by JAX, so that it runs on JAX's default device."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from calibrant.numerics import accelerator
-from calibrant.numerics.arrays import Array, chunks, joined, namespace
+from calibrant.numerics.arrays import Array, Mask, chunks, joined, namespace
 from calibrant.target import Batched, Target, Term
 
 MOST_ROWS = 64  # of a batch
@@ -42,15 +41,34 @@ def with_compiled_terms(target: Target) -> Target:
 
 def _constant(prepared: Batched) -> Callable[[Array], Batched]:
     with jax.enable_x64():
-        kept = jax.tree.map(lambda each: _fetched([jax.device_put(each)]), prepared)
+        kept = jax.tree.map(lambda each: Kept([jax.device_put(each)], 1), prepared)
     return lambda z: kept if namespace(z) is np else prepared
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A batch that stays on the device, as `Compiled` cut and padded it."""
+
+    parts: Sequence[jax.Array]  # a batch of one is not padded: it serves all rows of any other
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def taking(self, new: Kept, accepted: Mask) -> Kept:
+        """With the accepted rows of `new`."""
+        masks = np.resize(accepted, (len(self.parts), len(self.parts[0])))
+        with jax.enable_x64():
+            return Kept(list(map(_chosen, masks, new.parts, self.parts, strict=True)), self.count)
+
+
+_chosen = jax.jit(jax.vmap(jax.numpy.where))
 
 
 class Compiled:
     """A function of NumPy batches, which are cut and padded to `rows` to spare compilations.
 
-    With `keep`, it returns arrays of handles, one for each row, to results that stay on the
-    device. They can be indexed and copied as the rows could, and passed to another `Compiled`.
+    With `keep`, its results are `Kept`, for another `Compiled` of as many rows.
     """
 
     def __init__(self, function: Callable[..., Batched], rows: int, keep: bool = False) -> None:
@@ -59,7 +77,7 @@ class Compiled:
 
     def __call__(self, *batches: Batched) -> Batched:
         arrays = jax.tree.leaves(batches)
-        if namespace(*arrays) is not np:  # a gradient is being traced
+        if any(isinstance(each, jax.Array) for each in arrays):  # a gradient is being traced
             return self._function(*batches)
         count = max(map(len, arrays))
         with jax.enable_x64():
@@ -67,19 +85,20 @@ class Compiled:
                 self._on_device(*jax.tree.map(partial(self._padded, part=part), batches))
                 for part in chunks(count, self._rows)
             ]
-        whole = joined([jax.tree.map(_fetched, part, is_leaf=_is_rows) for part in parts])
-        return jax.tree.map(lambda each: each[:count], whole)
+            if not self._keep:
+                return jax.tree.map(lambda each: each[:count], joined(jax.device_get(parts)))
+            return jax.tree.map(
+                lambda *own: Kept(own if count > 1 else [own[0][:1]], count), *parts
+            )
 
     def _padded(self, array: Array, part: slice) -> Array:
-        if array.dtype == object and len(array) == 1:
-            return list(array)  # one matrix serves all the rows, and is not copied for each
-        rows = array[np.minimum(np.arange(part.start, part.stop), len(array) - 1)]
-        return list(rows) if array.dtype == object else rows
+        if isinstance(array, Kept):
+            return array.parts[part.start // self._rows if len(array) > 1 else 0]
+        return array[np.minimum(np.arange(part.start, part.stop), len(array) - 1)]
 
     def _row_by_row(self, *batches: Batched) -> Batched:
         """Mapped over batches of one, since a loop over chunks would be unrolled."""
-        arrays, structure = jax.tree.flatten(batches, is_leaf=_is_rows)
-        arrays = [jax.numpy.concatenate(each) if _is_rows(each) else each for each in arrays]
+        arrays, structure = jax.tree.flatten(batches)
         axes = [0 if len(each) == self._rows else None for each in arrays]
 
         def one(*rows: Array) -> Batched:
@@ -87,17 +106,4 @@ class Compiled:
             results = self._function(*jax.tree.unflatten(structure, own))
             return jax.tree.map(lambda each: each[0], results)
 
-        results = jax.vmap(one, tuple(axes), axis_size=self._rows)(*arrays)
-        if self._keep:
-            return jax.tree.map(lambda each: jax.numpy.split(each, self._rows), results)
-        return results
-
-
-def _is_rows(node: Any) -> bool:
-    """A batch is made of tuples, so a list can only hold the rows of one array."""
-    return isinstance(node, list)
-
-
-def _fetched(result: Array) -> Array:
-    """An array's numbers, or the handles of a list of rows."""
-    return np.fromiter(result, object, len(result)) if _is_rows(result) else np.asarray(result)
+        return jax.vmap(one, tuple(axes), axis_size=self._rows)(*arrays)

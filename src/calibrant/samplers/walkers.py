@@ -121,6 +121,8 @@ def _keep(old: Batched, new: Batched, accepted: Mask) -> Batched:
     if isinstance(old, tuple):
         fields = [_keep(*pair, accepted) for pair in zip(old, new, strict=True)]
         return type(old)(*fields) if hasattr(old, "_fields") else tuple(fields)
+    if not isinstance(old, np.ndarray):  # it is kept on a GPU
+        return old.taking(new, accepted)
     old = old if old.flags.writeable else old.copy()
     np.copyto(old, new, where=accepted.reshape(-1, *[1] * (old.ndim - 1)))
     return old
