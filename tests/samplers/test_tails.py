@@ -1,4 +1,4 @@
-"""The stopping rule for wide posteriors through an emulator."""
+"""The stopping rule: drift, and the tails of wide posteriors through an emulator."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from studies import line_study
 
 from calibrant.numerics.gaussian import independent
 from calibrant.progress import SILENT
+from calibrant.samplers.drift import drifts
 from calibrant.samplers.goal import Goal
 from calibrant.samplers.policy import sample
 from calibrant.samplers.tails import tail_ess
@@ -21,6 +22,13 @@ def test_independent_draws_count_in_full_and_repeats_do_not():
     paths = np.random.default_rng(0).normal(size=(200, 400, 1))
     assert tail_ess(paths) == pytest.approx(paths.size, rel=0.25)
     assert tail_ess(np.repeat(paths, 5, axis=0)) == pytest.approx(tail_ess(paths), rel=0.05)
+
+
+def test_a_drift_that_all_walkers_share_is_noticed_and_chance_seldom_is():
+    trials = np.random.default_rng(0).normal(size=(400, 40, 28, 5))
+    assert sum(map(drifts, trials)) <= stats.binom(400, 0.01).ppf(0.999)
+    trials[..., 2] += 2 * np.exp(-np.arange(40) / 4)[:, None]
+    assert all(map(drifts, trials))
 
 
 @pytest.mark.parametrize("side", [-1, 1])

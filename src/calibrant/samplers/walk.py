@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from calibrant.progress import Progress
 from calibrant.samplers.diagnostics import bulk_ess
+from calibrant.samplers.drift import EARLY, drifts
 from calibrant.samplers.goal import Goal
 from calibrant.samplers.mover import Mover
 from calibrant.samplers.record import Record, Stretch
@@ -62,9 +63,10 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         extend(more)
         _adapt(walkers, walkers.movers, record, BURN_IN, rng)
         more *= 2
-    starts = [record.sweeps]
+    starts = [last_lesson := record.sweeps]
     while True:
         extend(more)
+        starts = _settled(record, starts)
         verdict = _judge(walkers, record.stretch(starts[0]))
         if len(starts) > 1 and verdict.shortfall > 1.1:
             later = _judge(walkers, record.stretch(starts[1]))
@@ -76,14 +78,22 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         # R-hat is too noisy to plan by, so it asks for modest extensions only.
         needed = max(verdict.lacking * 1.03, min(verdict.shortfall, 1.5))
         more = ceil(verdict.stretch.sweeps * np.clip(needed - 1, 0.08, 1))
-        due = _time_to_learn(verdict, record.sweeps, starts[-1], budget)
+        due = _time_to_learn(verdict, record.sweeps, last_lesson, budget)
         if poor := [mover for mover in walkers.movers if due and _poor(mover, goal)]:
             # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
             narrow = verdict.lacking > 2 and _reach_below(TRUSTED_REACH, walkers, goal)
             earlier = [] if narrow else starts
             _adapt(walkers, poor, record, starts[0], rng)
-            starts = [*earlier, record.sweeps]
+            starts = [*earlier, last_lesson := record.sweeps]
             more = max(2 * BURN_IN, min(record.sweeps // 2, more if earlier else budget))
+
+
+def _settled(record: Record, starts: list[int]) -> list[int]:
+    """With the first moved on until the walkers no longer drift after it."""
+    first = starts[0]
+    while drifts(np.dstack(record.since(first))):
+        first += ceil(EARLY * (record.sweeps - first))
+    return [first, *(start for start in starts if start > first)]
 
 
 def _time_to_learn(verdict: Verdict, sweeps: int, last_lesson: int, budget: int) -> bool:
