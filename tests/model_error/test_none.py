@@ -6,6 +6,7 @@ from scipy import integrate, stats
 from studies import codes, conjugate, design, figures, line_data, line_study
 
 from calibrant import calibrate
+from calibrant.errors import SimulatorError
 
 DATA = line_data()
 X, Y = design(DATA["x"]), DATA["y"]
@@ -136,3 +137,14 @@ def test_a_seed_fixes_every_number():
     first, again, other = (calibrate(line_study(seed=seed)).summary for seed in (1, 1, 2))
     assert first == again
     assert first["parameters"] != other["parameters"]
+
+
+def test_a_prediction_names_the_row_that_a_function_raises_for():
+    def tabulated(x, a, b):
+        if np.max(x) > 5:
+            raise ValueError("beyond the table")
+        return a + b * x
+
+    result = calibrate(line_study(simulator={"function": tabulated, "calling": "numpy"}))
+    with pytest.raises(SimulatorError, match=r"row 5\b"):
+        result.predict({"x": [0, 1, 2, 3, 9, 4, 1]})

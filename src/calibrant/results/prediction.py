@@ -72,6 +72,9 @@ def predict(
         """The runs are made here, and what is left is arithmetic."""
         data, made = (query := new.query(treatment, rows)).data, list[Job]()
         predictive = treatment.predict(values, query)
+        # A function that raises for one row fails all those that it was called with.
+        if np.isnan(predictive.mean[:, 0]).any() and len(halves := _halves(new, rows)) > 1:
+            return [job for half in halves for job in jobs(half)]
         scatter = treatment.scatter_by_cells(values, query)
 
         def sum_up(j: int, output: Output, noise: _Noise, own: Indices, start: int) -> None:
@@ -145,6 +148,13 @@ def _shown_inputs(new: NewTests) -> dict[str, Column]:
         if (heading := tag or new.source.section.data.test) and new.table.has(heading):
             shown.setdefault(heading, np.array(new.table.texts(heading, blanks=True)))
     return shown
+
+
+def _halves(new: NewTests, rows: Indices) -> list[Indices]:
+    """Of whole tests; only one if the rows are a single test's."""
+    tests = new.conditions.test[rows]
+    later = tests > np.unique(tests).mean()
+    return [rows[~later], rows[later]] if later.any() else [rows]
 
 
 def _whole_tests(conditions: Conditions, size: int) -> Iterator[Indices]:
