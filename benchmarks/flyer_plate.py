@@ -1,6 +1,6 @@
 """Coverage on the Al 5083 flyer-plate ensemble: 1,000 hydrocode runs of 11 parameters.
 
-    python benchmarks/flyer_plate.py FOLDER [--left-out 20] [--runs N] [--draws N]
+    python benchmarks/flyer_plate.py FOLDER [--left-out 20] [--runs N] [--draws N] [--seed 0]
 
 FOLDER holds runs.csv and measurements.csv (Walters et al., J. Appl. Phys. 124, 205105, 2018; from
 SEPIA's examples). Some runs are left out of the table. Each in turn, with noise added, stands for
@@ -44,7 +44,9 @@ def main():
     parser.add_argument("--left-out", type=int, default=20)
     parser.add_argument("--runs", type=int, help="train on only this many")
     parser.add_argument("--draws", type=int, help="the most that each posterior may take")
-    options, rng = parser.parse_args(), np.random.default_rng(0)
+    parser.add_argument("--seed", type=int, default=0, help="picks the runs and their noise")
+    options = parser.parse_args()
+    rng = np.random.default_rng(options.seed)
     runs = pd.read_csv(options.folder / "runs.csv")
     points = pd.read_csv(options.folder / "measurements.csv").query("used_in_sepia_example == 1")
     names, outputs = list(runs.columns[1:12]), list(points.run_column)

@@ -78,7 +78,7 @@ def test_widening_matches_the_linear_gaussian_closed_form():
     slopes, doubt = np.column_stack([np.ones(5), X]), np.array([0.3, 0.2, 0, 0, 0]) ** 2
 
     class Linear:
-        exact = False
+        exact = linked = False
 
         def at(self, conditions):
             def response(theta, spread="none"):

@@ -20,7 +20,7 @@ def test_stored_results_open_whole(folder, tmp_path):
     assert result.summary == json.loads((folder / "summary.json").read_text())
     assert len(result.samples) == len(result.fit.values)
     assert len(result.validation) == 2
-    now = result.predict(then[["x", "t"]])
+    now = result.predict(then[["x", "t"]].drop_duplicates())
     for column in then.columns[3:]:
         # A later release may take other draws of the same posterior.
         np.testing.assert_allclose((now[column] - then[column]) / then["sd"], 0, atol=0.15)

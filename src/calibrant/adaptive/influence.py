@@ -149,6 +149,11 @@ class _Trusted:
     inner: Predictor
     exact = True
 
+    @property
+    def linked(self) -> bool:
+        """So that the treatment keeps its blocks, and the order of its unknowns."""
+        return self.inner.linked
+
     def at(self, conditions: Conditions) -> Response:
         response = self.inner.at(conditions)
         return lambda theta, spread="none": response(theta)

@@ -13,7 +13,7 @@ import numpy as np
 from calibrant.data.dataset import Dataset
 from calibrant.emulators import Emulator, GaussianProcess, PolynomialChaos
 from calibrant.emulators.kernel import correlation
-from calibrant.numerics.arrays import Floats, Indices, end_to_end
+from calibrant.numerics.arrays import Floats, Indices
 
 LEAST_NUGGET = 1e-10  # a variance below it is round-off
 
@@ -93,15 +93,14 @@ class LikelihoodError:
         """`theta` [anchors, parameters] and `pull` [anchors, cells] are the data set's own."""
         placed, unit = emulator.layout.place(dataset.conditions), emulator.parameters.to_unit(theta)
         terms, gap = [], np.zeros(len(theta))
-        spans = end_to_end(map(len, dataset.series))
-        for series, cells in zip(dataset.series, spans, strict=True):
-            output, test = emulator.outputs[series.output.name], dataset.conditions.test
+        for name, rows, own_pull in _pulls(emulator, dataset, pull):
+            output, test = emulator.outputs[name], dataset.conditions.test
             for component, model in enumerate(output.models):
-                by_row, weights = pull[:, cells], np.zeros((len(theta), len(placed.inputs)))
+                by_row, weights = own_pull, np.zeros((len(theta), len(placed.inputs)))
                 if curves := output.curves:
-                    position = placed.position[series.rows]
+                    position = placed.position[rows]
                     by_row = by_row * np.interp(position, curves.grid, curves.modes[component])
-                np.add.at(weights.T, test[series.rows], by_row.T)
+                np.add.at(weights.T, test[rows], by_row.T)
                 if isinstance(model, PolynomialChaos):
                     weights *= model.shrink
                     own, seen = (
@@ -166,6 +165,19 @@ class _View:
         self._cross -= np.outer(self._cross[:, pick] / sd, column)
         self._variance -= column**2
         self._picked = np.vstack([self._picked, column])
+
+
+def _pulls(
+    emulator: Emulator, dataset: Dataset, pull: Floats
+) -> Iterator[tuple[str, Indices, Floats]]:
+    """Each of `emulator.outputs` that reaches the data: the rows it reaches, and their pull."""
+    names, sizes = list(emulator.outputs), list(map(len, dataset.series))
+    owner = np.repeat([names.index(series.output.name) for series in dataset.series], sizes)
+    rows = np.concatenate([series.rows for series in dataset.series])
+    mixing = np.eye(len(names)) if emulator.mixing is None else emulator.mixing
+    for name, weights in zip(names, mixing[:, owner], strict=True):
+        if len(cells := np.flatnonzero(weights)):
+            yield name, rows[cells], pull[:, cells] * weights[cells]
 
 
 def _kernel(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> Floats:

@@ -1,7 +1,7 @@
 """An emulator of named outputs, trained on completed runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -13,12 +13,13 @@ from calibrant.emulators.chaos import PolynomialChaos, chaoses_at
 from calibrant.emulators.curves import Curves, CurveSection, Sections
 from calibrant.emulators.gp import GaussianProcess
 from calibrant.emulators.layout import Layout, Placed
+from calibrant.emulators.links import linked, mixed, mixing_of, remainders
 from calibrant.emulators.surrogate import LeftOut, Section, State, is_constant
 from calibrant.emulators.training import Training
 from calibrant.errors import InputError
 from calibrant.numerics.arrays import Array, Floats, Indices
 from calibrant.parameters import Parameters
-from calibrant.predictor import Prediction, Response, Spread
+from calibrant.predictor import Mixed, Prediction, Response, Spread
 from calibrant.runs import Completed
 
 type Kind = Literal["gp", "pc"]
@@ -26,6 +27,7 @@ type Model = GaussianProcess | PolynomialChaos
 
 # Stored states hold this number. Raise it if the same state would give other predictions.
 FORMAT = 2  # adds an envelope and a focus to format 1, both optional
+LINKED_FORMAT = 3  # adds links, and is written only with them
 MOST_CORRELATED_ROWS = 256
 MOST_COMPONENTS = 24
 # Components are added until the truncation error is this share of the squared error of those kept,
@@ -45,18 +47,6 @@ class EmulatedOutput:
         parts = [model.left_out for model in self.models]
         return parts[0] if self.curves is None else self.curves.left_out(parts)
 
-    @property
-    def checks(self) -> dict[str, float | None]:
-        actual, predicted, sd = self.left_out
-        error = actual - predicted
-        rmse = float(np.sqrt(np.mean(error**2)))
-        if is_constant(actual):
-            return {"q2": None, "loo_rmse": rmse, "coverage": None}
-        # Against the mean curve: a shape that all runs share is no credit to the emulator.
-        q2 = 1 - rmse**2 / float(actual.var(axis=0).mean())
-        covered = abs(error) <= Z_95 * sd + 1e-12 * abs(actual).max()
-        return {"q2": q2, "loo_rmse": rmse, "coverage": float(covered.mean())}
-
     def at(self, placed: Placed, test: Indices) -> Section:
         if self.curves is not None:
             components = _together(self.models, placed.inputs)
@@ -74,10 +64,20 @@ class Emulator:
     outputs: Mapping[str, EmulatedOutput]
     notes: tuple[str, ...]
     centroid: Floats  # of the runs within their range: enough to notice a restore from other runs
+    # [outputs, outputs]. If any, each of `outputs` emulates only what these leave of it.
+    links: Floats | None = None
 
     @property
     def exact(self) -> bool:
         return False
+
+    @cached_property
+    def mixing(self) -> Floats | None:
+        return None if self.links is None else mixing_of(self.links)
+
+    @property
+    def linked(self) -> bool:
+        return self.links is not None
 
     @property
     def degree(self) -> int | None:
@@ -89,14 +89,21 @@ class Emulator:
 
     @property
     def checks(self) -> dict[str, dict[str, float | None]]:
-        return {name: output.checks for name, output in self.outputs.items()}
+        return {name: _checks(each) for name, each in self._left_out.items()}
 
     @property
     def left_out(self) -> dict[str, LeftOut]:
         return {
-            name: LeftOut._make(each.ravel() for each in output.left_out)
-            for name, output in self.outputs.items()
+            name: LeftOut._make(each.ravel() for each in left_out)
+            for name, left_out in self._left_out.items()
         }
+
+    @cached_property
+    def _left_out(self) -> dict[str, LeftOut]:
+        parts = [output.left_out for output in self.outputs.values()]
+        if self.mixing is not None:
+            parts = [mixed(parts, weights) for weights in self.mixing.T]
+        return dict(zip(self.outputs, parts, strict=True))
 
     def at(self, conditions: Conditions) -> Response:
         placed = self.layout.place(conditions)
@@ -108,13 +115,16 @@ class Emulator:
             if spread == "covariance" and too_many:
                 spread = "variance"
             unit = self.parameters.to_unit(theta)
-            return {name: section(unit, spread) for name, section in sections.items()}
+            own = {name: section(unit, spread) for name, section in sections.items()}
+            return own if self.mixing is None else Mixed(own, self.mixing)
 
         return response
 
     def state(self) -> State:
         """Keys are `OUTPUT.COMPONENT.FIELD`, the first two as positions."""
         state: dict[str, Array] = {"format": np.array([FORMAT]), "centroid": self.centroid}
+        if self.links is not None:
+            state |= {"format": np.array([LINKED_FORMAT]), "links": self.links}
         for position, output in enumerate(self.outputs.values()):
             for component, model in enumerate(output.models):
                 fields = model.state().items()
@@ -130,8 +140,9 @@ def train(
     rng: np.random.Generator,
     *,
     order: int | None = None,
+    link: bool = False,
 ) -> Emulator:
-    """`order` fixes a polynomial's total order."""
+    """`order` fixes a polynomial's total order. `link` lets one output follow others."""
     training = Training.of(runs, parameters)
     emulated, notes = {}, []
     for output in outputs:
@@ -147,7 +158,8 @@ def train(
                 break
         emulated[output.name] = EmulatedOutput(tuple(models), curves)
         notes += training.notes(output.name, targets)
-    return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
+    emulator = Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
+    return _with_links(emulator, training, rng) if link else emulator
 
 
 def restore(
@@ -162,7 +174,7 @@ def restore(
     for key, array in state.items():
         owner, _, field = key.rpartition(".")
         fields.setdefault(owner, {})[field] = np.asarray(array)
-    if np.ravel(state.get("format", [])).tolist() not in ([1], [FORMAT]):
+    if np.ravel(state.get("format", [])).tolist() not in ([1], [FORMAT], [LINKED_FORMAT]):
         raise InputError(
             "The stored emulator has a format that this version of calibrant does not know.",
             "Upgrade calibrant, or run the study again.",
@@ -171,20 +183,50 @@ def restore(
         Training.of(runs, parameters),
         GaussianProcess if kind == "gp" else PolynomialChaos,
     )
-    emulated, notes = {}, []
+    emulated, notes, links = {}, [], state.get("links")
+    prepared = [training.targets(output) for output in outputs]
+    modelled = [targets for targets, _ in prepared]
+    if links is not None:
+        modelled = np.hsplit(remainders(np.hstack(modelled), links), len(outputs))
     for position, output in enumerate(outputs):
-        targets, curves = training.targets(output)
+        targets, curves = prepared[position]
         stored = [each for j in range(targets.shape[1]) if (each := fields.get(f"{position}.{j}"))]
         if not stored or not training.has_centroid(state["centroid"]):
             raise InputError(
                 f"The stored emulator of {output.name} does not belong to these runs.",
                 "Run the study again.",
             )
-        pairs = zip(targets.T, stored, strict=False)
+        pairs = zip(modelled[position].T, stored, strict=False)
         models = tuple(model.restore(training.sample(y), each) for y, each in pairs)
         emulated[output.name] = EmulatedOutput(models, curves)
         notes += training.notes(output.name, targets)
-    return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid)
+    return Emulator(parameters, training.layout, emulated, tuple(notes), training.centroid, links)
+
+
+def _with_links(emulator: Emulator, training: Training, rng: np.random.Generator) -> Emulator:
+    """Only Gaussian processes of one number a run are linked."""
+    models = (output.models[0] for output in emulator.outputs.values())
+    apart = [each for each in models if isinstance(each, GaussianProcess)]
+    if not apart or training.layout.along is not None:
+        return emulator
+    processes, links = linked(apart, lambda y: GaussianProcess.learn(training.sample(y), rng))
+    if not links.any():
+        return emulator
+    pairs = zip(emulator.outputs, processes, strict=True)
+    outputs = {name: EmulatedOutput((process,), None) for name, process in pairs}
+    return replace(emulator, outputs=outputs, links=links)
+
+
+def _checks(left_out: LeftOut) -> dict[str, float | None]:
+    actual, predicted, sd = left_out
+    error = actual - predicted
+    rmse = float(np.sqrt(np.mean(error**2)))
+    if is_constant(actual):
+        return {"q2": None, "loo_rmse": rmse, "coverage": None}
+    # Against the mean curve: a shape that all runs share is no credit to the emulator.
+    q2 = 1 - rmse**2 / float(actual.var(axis=0).mean())
+    covered = abs(error) <= Z_95 * sd + 1e-12 * abs(actual).max()
+    return {"q2": q2, "loo_rmse": rmse, "coverage": float(covered.mean())}
 
 
 def _enough(models: Sequence[Model], curves: Curves) -> bool:

@@ -156,7 +156,7 @@ class GaussianProcess(Surrogate):
                 for count in sorted({1, places})
                 for fit in fits
             ]
-        return min(fits, key=lambda fit: _surprise(fit._expanded(whole).left_out))
+        return min(fits, key=lambda fit: fit._expanded(whole).left_out.surprise)
 
     def _expanded(self, whole: Sample) -> GaussianProcess:
         """With `left_out` for the output itself, not for what its envelope leaves."""
@@ -196,7 +196,7 @@ class GaussianProcess(Surrogate):
         if parameters < LEAN_PARAMETERS or not LEAN_RUNS <= runs <= EXACT_VARIANCE:
             return self
         lean = self.given(self.sample, self.kernel, centres=LEAN_CENTRES)
-        return lean if _surprise(lean.left_out) < _surprise(self.left_out) + LEAN_LOSS else self
+        return lean if lean.left_out.surprise < self.left_out.surprise + LEAN_LOSS else self
 
     def _level(self, section: Section) -> Floats:
         """Each test's mean over a spread of the runs' parameters."""
@@ -220,12 +220,6 @@ def _within(envelope: Envelope | None, sample: Sample) -> Sample:
     if envelope is None:
         return sample
     return sample.with_values((sample.given - envelope.base) / _sizes(envelope, sample))
-
-
-def _surprise(left_out: LeftOut) -> float:
-    """Minus the mean log density of the errors, but for a constant."""
-    actual, predicted, sd = left_out
-    return float(np.mean(np.log(sd) + ((actual - predicted) / sd) ** 2 / 2))
 
 
 def _honest_amplitude(kernel: Kernel, residual: Floats, variance: Floats) -> float:

@@ -46,7 +46,7 @@ def solve(kernel: Kernel, x: Floats, y: Floats, centres: int | None = None) -> S
     return Solution(posterior, residual[back], np.concatenate(variance)[back])
 
 
-def _root(kernel: Kernel, x: Floats) -> tuple[Kernel, Floats]:
+def cholesky_of(kernel: Kernel, x: Floats) -> tuple[Kernel, Floats]:
     """The Cholesky factor, and the kernel with a nugget that is large enough to give one."""
     while True:
         matrix = kernel.matrix(x, x)
@@ -58,7 +58,7 @@ def _root(kernel: Kernel, x: Floats) -> tuple[Kernel, Floats]:
 
 
 def _exact(kernel: Kernel, x: Floats, y: Floats) -> Solution:
-    kernel, root = _root(kernel, x)
+    kernel, root = cholesky_of(kernel, x)
     weights = lapack.dpotrs(root, y, lower=1)[0]
     whiten = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
     variance = 1 / np.einsum("ij,ij->j", whiten, whiten)
@@ -73,7 +73,7 @@ def _exact_mean(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
 def _sparse_mean(kernel: Kernel, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """FITC with the leading points as inducing points: their weights, and all residuals."""
     centres = x[:MEAN_CENTRES]
-    kernel, root = _root(kernel, centres)
+    kernel, root = cholesky_of(kernel, centres)
     whiten = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
 
     def weighted(rows: Indices) -> tuple[Floats, Floats]:

@@ -30,6 +30,14 @@ class LeftOut(NamedTuple):
     predicted: Floats
     sd: Floats
 
+    @property
+    def surprise(self) -> float:
+        """Minus the mean log density of the errors, but for a constant."""
+        if not self.sd.any():  # a constant
+            return -np.inf
+        z = (self.actual - self.predicted) / self.sd
+        return float(np.mean(np.log(self.sd) + z**2 / 2))
+
 
 @dataclass(frozen=True)
 class Sample:

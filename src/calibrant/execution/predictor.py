@@ -20,6 +20,7 @@ class RunPredictor:
     parameters: Parameters
     outputs: tuple[Output, ...]
     exact = True
+    linked = False
 
     def at(self, conditions: Conditions) -> Response:
         tests = conditions.tests

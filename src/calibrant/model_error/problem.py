@@ -15,7 +15,7 @@ from calibrant.model_error.unknown import Unknown
 from calibrant.numerics.arrays import Array, Floats, Indices, chunks, end_to_end, namespace
 from calibrant.numerics.gaussian import add_spreads, block_diagonal
 from calibrant.parameters import Parameters
-from calibrant.predictor import Prediction, Predictor, Response, Spread
+from calibrant.predictor import Mixed, Prediction, Predictor, Response, Spread
 
 WORKING_NUMBERS = 600_000  # in one batch's largest array; larger ones fall out of the cache
 FEW_PARAMETERS = 8
@@ -48,6 +48,7 @@ class Problem:
         blocks = []
         for dataset in self.data.datasets:
             joint = self.joint or dataset.input_sd or dataset.noise_spans_outputs
+            joint = joint or self.predictors[dataset.name].linked
             for group in [dataset.series] if joint else [(each,) for each in dataset.series]:
                 first, last = self.data.cells[group[0].name], self.data.cells[group[-1].name]
                 blocks.append(Block(dataset, group, slice(first.start, last.stop)))
@@ -100,6 +101,8 @@ class Problem:
 
         def covariance(theta: Floats) -> Floats:
             outputs, parts = response(theta[:, None], "covariance"), []
+            if isinstance(outputs, Mixed):
+                return np.asarray(outputs.covariance(_names(block), per_series))
             for series, own in zip(block.series, per_series, strict=True):
                 spread = add_spreads(
                     np.zeros((1, len(rows), len(rows))), outputs[series.output.name].spread
@@ -190,12 +193,22 @@ def _gather(block: Block, outputs: Mapping[str, Prediction]) -> Prediction:
     if len(parts) == 1:
         return parts[0]
     means, variances, covariances = zip(*parts, strict=True)
-    xp = namespace(means[0])
+    xp, covariance = namespace(means[0]), None
+    if all(each is not None for each in covariances):
+        covariance = (
+            outputs.covariance(_names(block), [series.rows for series in block.series])
+            if isinstance(outputs, Mixed)
+            else block_diagonal(covariances)
+        )
     return Prediction(
         xp.concatenate(means, axis=1),
         None if variances[0] is None else xp.concatenate(variances, axis=1),
-        None if any(each is None for each in covariances) else block_diagonal(covariances),
+        covariance,
     )
+
+
+def _names(block: Block) -> list[str]:
+    return [series.output.name for series in block.series]
 
 
 def _at_rows(prediction: Prediction, rows: Indices) -> Prediction:

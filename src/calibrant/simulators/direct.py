@@ -53,6 +53,7 @@ class DirectPredictor:
     outputs: tuple[Output, ...]
     calls: Calls = field(default_factory=Calls)
     exact = True
+    linked = False
     # JAX compiles for each set of conditions, so the last few are kept.
     _batches: deque[tuple[Conditions, Batch]] = field(default_factory=lambda: deque(maxlen=4))
 

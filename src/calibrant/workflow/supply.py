@@ -1,6 +1,7 @@
 """Makes a predictor of one source's simulator: by calling it directly, or by emulating it."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,8 @@ from calibrant.workflow.running import check_simulator, runner_for
 from calibrant.workflow.training import nominal_runs, own_parameters, trial_vectors
 
 type Checks = dict[str, dict[str, float | None]]
+
+MOST_LINKED_CELLS = 64
 
 
 class Supply:
@@ -141,6 +144,23 @@ class Supply:
         return self.emulated and self.runner is not None and self.source.emulator.design != "lhs"
 
     @property
+    def may_link(self) -> bool:
+        """True if its emulator may link outputs, which puts all their cells in one matrix.
+
+        That pays where the emulator's error stays large, and no model error covers it.
+        """
+        dataset = self.source.dataset
+        rows, outputs = len(dataset.conditions), len(dataset.outputs)
+        few = outputs > 1 and rows * outputs <= MOST_LINKED_CELLS
+        return few and self.emulated and not self.adaptive and self.study.method.kind == "none"
+
+    def under(self, study: Study) -> Supply:
+        """The same runs, with the emulator that they would give under another treatment."""
+        other = copy(self)
+        other.study, other.accuracy, other._emulator = study, dict(self.accuracy), None
+        return self if other.may_link == self.may_link else other
+
+    @property
     def spent(self) -> list[Run]:
         """Every run made for the emulator, of use or not."""
         return [run for run, _ in (*self.runs, *self.rejected)]
@@ -166,7 +186,15 @@ class Supply:
     def trained_on(self, runs: Sequence[Completed]) -> Emulator:
         settings, rng = self.source.emulator, self.study.rng(f"emulator {self.source.name}")
         dataset, kind = self.source.dataset, settings.family
-        emulator = train(kind, runs, self.parameters, dataset.outputs, rng, order=settings.order)
+        emulator = train(
+            kind,
+            runs,
+            self.parameters,
+            dataset.outputs,
+            rng,
+            order=settings.order,
+            link=self.may_link,
+        )
         return with_finer_curves(emulator, runs, dataset, rng) if kind == "gp" else emulator
 
     @property

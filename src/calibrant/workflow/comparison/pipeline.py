@@ -91,7 +91,8 @@ def shared_runs(
 
 def under(setup: Setup, study: Study) -> Setup:
     """The same runs, for another treatment."""
-    return replace(setup, study=study, plan=plan_of(study))
+    supplies = [each.under(study) for each in setup.supplies]
+    return replace(setup, study=study, plan=plan_of(study), supplies=supplies)
 
 
 def _placing(study: Study) -> Study:
