@@ -2,6 +2,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from calibrant import Study, calibrate
 from calibrant.adaptive.symmetry import symmetries
@@ -96,9 +97,13 @@ def test_an_image_where_runs_fail_is_tried_once():
     [(bell, (2, 2), [0, 4], [-6, 7]), (either_way, (2, -2), [-5, 5], [-5, 5])],
 )
 def test_narrow_mirror_modes_are_both_found(function, truth, a, b):
-    draws = calibrate(study_of(function, truth, a, b)).samples.b
-    assert 0.3 < np.mean(draws < 0) < 0.7
-    assert np.all(abs(abs(draws) - 2) < 0.3)
+    draws = calibrate(study_of(function, truth, a, b)).samples
+    assert 0.3 < np.mean(draws.b < 0) < 0.7
+    # Under the exact posterior, the real simulator's misfit is a chi-squared of two degrees.
+    outputs = function(X[:, None], draws.a.to_numpy(), draws.b.to_numpy())
+    misfits = np.sum(((outputs.T - function(X, *truth)) / 0.02) ** 2, axis=1)
+    assert misfits.max() < stats.chi2(2).isf(0.001 / len(draws))
+    assert np.median(misfits) == pytest.approx(stats.chi2(2).median(), abs=4 * 2 / np.sqrt(300))
 
 
 def test_a_poor_emulator_promises_no_number_of_runs():
