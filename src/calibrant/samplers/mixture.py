@@ -8,8 +8,9 @@ from math import lgamma, log, pi, sqrt
 import numpy as np
 from numpy.random import Generator
 
-from calibrant.numerics.arrays import Floats, Indices, log_sum_exp
+from calibrant.numerics.arrays import Floats, Indices, in_chunks, log_sum_exp
 
+CACHED_NUMBERS = 100_000  # whitened coordinates that stay in the processor's cache
 GUARD = 0.06  # the share of the widened parts
 SPARE_FREEDOM = 6  # a t's degrees of freedom, beyond its dimension
 
@@ -99,12 +100,19 @@ class Mixture:
         constant = lgamma(power) - lgamma(freedom / 2) - self.size / 2 * log(freedom * pi)
         scale = np.log(self.weights) - self.log_volumes + constant
         squares = np.einsum("pni,pni->pn", white, white)
-        joint: Floats = (scale + power * log(freedom))[:, None] - power * np.log(freedom + squares)
+        squares += freedom
+        # Logs and exponentials are four times as quick in 32 bits, and a proposal needs no more.
+        joint: Floats = np.log(np.minimum(squares, 1e38), dtype=np.float32)
+        joint *= -power
+        joint += (scale + power * log(freedom)).astype(np.float32)[:, None]
         return joint
 
     def log_density(self, points: Floats) -> Floats:
-        density: Floats = log_sum_exp(self.log_joint(self.whiten(points)), axis=0)
-        return density
+        def evaluate(part: Floats) -> Floats:
+            density: Floats = log_sum_exp(self.log_joint(self.whiten(part)), axis=0)
+            return density.astype(float)
+
+        return in_chunks(evaluate, points, CACHED_NUMBERS // self.means.size)
 
     def draw(self, count: int, rng: Generator) -> Floats:
         parts = np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(count))

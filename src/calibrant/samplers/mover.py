@@ -43,6 +43,7 @@ class Mover:
         self.found = self.plain = found
         self.proposal = self.reserve = Proposal(block, found)
         self.curved = len(found) > 1  # one Student-t does not describe the block
+        self.ridged = False  # it is thin, or much bent
         self._odds = LEAST_ODDS + (1 - LEAST_ODDS.sum()) * np.array([1.0, 0, 0, 0, 0])
         self._offers: deque[tuple[Offer, Floats]] = deque(maxlen=REMEMBERED_MOVES)
         self._turn = 0
@@ -125,6 +126,7 @@ class Mover:
         if (any_bend := thin or self.follows) or self._patience > 0 or not easy:
             self._fit_bent(points, weights, worth, any_bend, rng)
             self._patience = PATIENCE if self._bent else self._patience - 1
+        self.ridged = thin or self._bent is not None
 
     def _acceptances(self) -> Floats:
         kinds = np.concatenate([offer.kinds for offer, _ in self._offers])

@@ -82,6 +82,10 @@ def walk(walkers: Walkers, goal: Goal, rng: Generator, progress: Progress) -> Ve
         if poor := [mover for mover in walkers.movers if due and _poor(mover, goal)]:
             # Moves that hardly leave the tails hardly enter them, so their draws are too narrow.
             narrow = verdict.lacking > 2 and _reach_below(TRUSTED_REACH, walkers, goal)
+            # Unless there is no ridge to creep along, and the draws are many: a walker stuck.
+            short = goal.ess / max(verdict.stretch.least_ess, 1)
+            if narrow and not shared.ridged and short < 2:
+                narrow, more = False, ceil(verdict.stretch.sweeps * max(short - 1, 0.2))
             earlier = [] if narrow else starts
             _adapt(walkers, poor, record, starts[0], rng)
             starts = [*earlier, last_lesson := record.sweeps]

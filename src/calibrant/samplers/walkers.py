@@ -30,7 +30,8 @@ class Walkers:
             Mover(block, proposal, follows and not block.start)
             for block, proposal in zip(blocks, proposals, strict=True)
         ]
-        self.shared_moves = 2 if self._moving_terms else 1  # in a sweep: the terms cost far more
+        # In a sweep. The terms cost far more, and most of all beside a direct simulator.
+        self.shared_moves = (4 if self._linearises else 2) if self._moving_terms else 1
         self._funnel: Funnel | None = None
         self._sweeps = 0
         self.place(points)
@@ -55,7 +56,7 @@ class Walkers:
     def sweep(self, rng: Generator) -> None:
         shared, count = self.movers[0], len(self._moving_terms)
         for turn in range(self.shared_moves):
-            if turn and self._funnel:
+            if turn == 1 and self._funnel:
                 drawn = self._funnel.redraw(self.points[:, shared.block], rng)
                 offer = shared.offer(self.points, *drawn, np.zeros(len(self.points), np.intp))
             else:
