@@ -27,8 +27,9 @@ def test_independent_draws_count_in_full_and_repeats_do_not():
 def test_a_drift_that_all_walkers_share_is_noticed_and_chance_seldom_is():
     trials = np.random.default_rng(0).normal(size=(400, 40, 28, 5))
     assert sum(map(drifts, trials)) <= stats.binom(400, 0.01).ppf(0.999)
-    trials[..., 2] += 2 * np.exp(-np.arange(40) / 4)[:, None]
-    assert all(map(drifts, trials))
+    fading = np.exp(-np.arange(40) / 4)[:, None, None] * (np.arange(5) == 2)
+    assert all(map(drifts, trials + 2 * fading))
+    assert all(map(drifts, trials * (1 - fading**0.2)))
 
 
 @pytest.mark.parametrize("side", [-1, 1])

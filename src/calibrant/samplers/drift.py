@@ -15,9 +15,11 @@ def drifts(paths: Floats) -> bool:
 
     R-hat cannot see a drift that all walkers share, since each chain joins several end to end.
     """
-    sweeps, walkers, count = paths.shape
-    if sweeps < FEWEST_SWEEPS:
+    if len(paths) < FEWEST_SWEEPS:
         return False
+    # Along a ridge they spread out, and their mean may never move.
+    paths = np.dstack([paths, np.abs(paths - paths.mean(axis=(0, 1)))])
+    sweeps, walkers, count = paths.shape
     early, late = np.split(paths, [int(EARLY * sweeps)])
     gaps = early.mean(axis=0) - late.mean(axis=0)
     limit = stdtrit(walkers - 1, 1 - FALSE_ALARMS / 2 / count) / np.sqrt(walkers)
