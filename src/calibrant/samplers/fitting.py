@@ -9,6 +9,7 @@ from calibrant.samplers.mixture import Mixture
 MOST_PARTS = 32
 MOST_POINTS = 2000
 LEAST_WEIGHT = 1e-5
+MODE_GAP = 20.0  # between two parts, in the sds of either
 SQUEEZE = 0.6  # of each half of a part, along the cut
 
 
@@ -85,17 +86,22 @@ def refit_moved(
     mixture: Mixture, points: Floats, moved: Floats, weights: Floats, worth: float, rng: Generator
 ) -> Mixture:
     """A mixture for the `moved` points, given one for the same points before they moved."""
-    fits = [refit(enclosing(moved, weights), moved, weights, worth, 8, rng)]
+    fresh = refit(enclosing(moved, weights), moved, weights, worth, 8, rng)
     # From one part, EM leaves a narrow mode of few points smeared. The old parts know the modes.
     shares = shares_of(mixture, mixture.whiten(points), weights)
     shares = shares[
         [x.sum() > LEAST_WEIGHT and effective_count(x) > 2 * mixture.size for x in shares]
     ]
-    if len(shares) > 1:
-        parts = [enclosing(moved, each / each.sum()) for each in shares]
-        start = Mixture.blend(parts, (shares.sum(axis=1) / shares.sum()).tolist())
-        fits.append(refit(start, moved, weights, worth, 3, rng))
-    return max(fits, key=lambda fit: merit(fit, moved, weights, worth))
+    if len(shares) < 2:
+        return fresh
+    parts = [enclosing(moved, each / each.sum()) for each in shares]
+    start = Mixture.blend(parts, (shares.sum(axis=1) / shares.sum()).tolist())
+    # Within one mode, more parts would only hug the stretch of a ridge that is known so far.
+    gaps = np.linalg.norm(start.whiten(start.means), axis=2)
+    if np.minimum(gaps, gaps.T).max() < MODE_GAP:
+        return fresh
+    kept = refit(start, moved, weights, worth, 3, rng)
+    return max(fresh, kept, key=lambda fit: merit(fit, moved, weights, worth))
 
 
 def shares_of(mixture: Mixture, white: Floats, weights: Floats) -> Floats:
