@@ -8,6 +8,7 @@ import argparse
 import compileall
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,8 @@ STUDIES = {
     "wide-3000": ("wide/wide-3000.toml", "wide"),
 }
 ESS_SLACK = 0.15
+# A peer that leaks must fail before the machine does.
+MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
 HEADER = "Study | First, s | Repeat, s | MB | Peer | s | MB | ESS | Ratio | Means apart | sds apart"
 
 
@@ -45,6 +48,7 @@ def timed(words, patience=None, settings=None):
             stderr=subprocess.DEVNULL,
             env=os.environ | (settings or {}),
         )
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
         alarm = threading.Timer(patience or threading.TIMEOUT_MAX, process.kill)
         alarm.start()
         _, process.returncode, usage = os.wait4(process.pid, 0)
