@@ -15,6 +15,7 @@ LONGEST_MOVE = 2.0
 DAMPINGS = np.array([0.03, 0.03, 0.03, 1.0, 30.0])
 SHARES = np.array([1.0, 0.4, 0.12, 1.0, 1.0])
 STRAIGHT_STEPS = 15
+LONGEST_CLIMB = 200  # steps
 TOLERANCE = 1e-3  # of the log density
 
 
@@ -32,7 +33,7 @@ class Peaks(NamedTuple):
 def climb(
     misfit: Callable[[Floats], Misfit],
     starts: Floats,
-    steps: int = 200,
+    steps: int = LONGEST_CLIMB,
     aims: Floats | None = None,
 ) -> Peaks:
     """Local maxima of `misfit(point).log_density`. A start that is not finite stays put.

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from calibrant.errors import SimulatorError
 from calibrant.numerics.arrays import Floats, log_sum_exp
-from calibrant.numerics.optimise import Peaks, climb
+from calibrant.numerics.optimise import LONGEST_CLIMB, Peaks, climb
 from calibrant.samplers.annealing import Pool
 from calibrant.samplers.mixture import Mixture
 from calibrant.samplers.scouting import around
@@ -72,16 +72,18 @@ def widened(target: Target, region: Region) -> Region:
     return replace(region, proposals=(shared, *region.proposals[1:]))
 
 
-def highest_peak(target: Target, rng: Generator, hint: Floats | None = None) -> Floats:
+def highest_peak(
+    target: Target, rng: Generator, hint: Floats | None = None, steps: int = LONGEST_CLIMB
+) -> Floats:
     """A quick first fit: the best of a few restarts."""
     pool = _from_prior(target, rng, hint)
     starts = pool.points[np.argsort(-pool.log_likelihood)[: STARTS // 2]]
-    peaks = _climb(target, starts if hint is None else np.vstack([hint, starts]))
+    peaks = _climb(target, starts if hint is None else np.vstack([hint, starts]), steps)
     best: Floats = peaks.points[np.argmax(peaks.heights)]
     return best
 
 
-def _climb(target: Target, starts: Floats, steps: int = 200) -> Peaks:
+def _climb(target: Target, starts: Floats, steps: int = LONGEST_CLIMB) -> Peaks:
     peaks = climb(target.posterior_misfit, starts, steps=steps)
     # Beside a region where runs fail, some curvature cannot be measured. The prior's remains.
     return peaks._replace(sharpness=np.maximum(peaks.sharpness, 1))
@@ -135,11 +137,12 @@ def _explore(
     pool = _from_prior(target, rng, hint)
     powers = pool.anneal() if target.size <= WIDEST_ANNEALED else []
     best = pool.points[np.argmax(pool.log_likelihood + log_prior(pool.points))]
-    peaks = _climb(target, np.array([best] if hint is None else [best, hint]))
-    for _ in range(MOST_RESTART_ROUNDS):
-        known = len(peaks.heights)
-        found = _climb(target, _scattered_starts(pool, powers))
-        peaks = _joined(peaks, found)
+    guesses = [best] if hint is None else [best, hint]
+    peaks = _climb(target, np.vstack([guesses, _scattered_starts(pool, powers)]))
+    for turn in range(MOST_RESTART_ROUNDS):
+        if turn:
+            peaks = _joined(peaks, _climb(target, _scattered_starts(pool, powers)))
+        known = len(peaks.heights) - STARTS
         distinct, owners = _distinct(peaks)
         nothing_new = set(owners[known:]) <= {-1, *owners[:known]}
         agreeing = np.sum(peaks.heights > peaks.heights.max() - 1)

@@ -9,13 +9,14 @@ from calibrant.model_error.embedded.treatment import Embedded
 from calibrant.model_error.problem import Problem
 from calibrant.model_error.treatment import LEAST_NOISE, State
 from calibrant.numerics.arrays import Floats
-from calibrant.numerics.optimise import climb
+from calibrant.numerics.optimise import LONGEST_CLIMB, climb
 from calibrant.samplers.search import highest_peak
 
 PLANE_CHECKS = 64  # draws from the prior, beyond those that a plane needs
 ROUND_OFF = 1e-10  # of the outputs' size
 WIDEST_SEARCHED = 40  # unknowns; past that, one climb must do
 TRIALS = 64
+STEPS = 30  # of a short climb
 
 
 def first_fit(treatment: Embedded, rng: Generator) -> State:
@@ -52,8 +53,9 @@ def _fitted(pilot: Embedded, rng: Generator) -> tuple[Embedded, Floats]:
     """With its peak as the hint; and the peak, then rough draws around it, as values."""
     target, start = pilot.target(), pilot.hint
     if target.size <= WIDEST_SEARCHED and "hint" not in pilot.state:
-        start = highest_peak(target, rng, start)
-    peak = climb(target.posterior_misfit, start[None], steps=30)
+        # A plane needs no rule, so a rough peak will do, and the search goes on from it.
+        start = highest_peak(target, rng, start, STEPS if "plane" in pilot.state else LONGEST_CLIMB)
+    peak = climb(target.posterior_misfit, start[None], STEPS)
     steps = rng.standard_normal((TRIALS, target.size)) / peak.sharpness @ peak.axes[0]
     # The curvature misses what the variances' logs add, so long steps are tried shorter too.
     z = peak.points + steps * np.geomspace(1, 0.01, TRIALS)[:, None]
