@@ -99,6 +99,7 @@ def test_an_image_where_runs_fail_is_tried_once():
 def test_narrow_mirror_modes_are_both_found(function, truth, a, b):
     draws = calibrate(study_of(function, truth, a, b)).samples
     assert 0.3 < np.mean(draws.b < 0) < 0.7
+    assert np.all(abs(abs(draws.b) - 2) < 0.3)
     # Under the exact posterior, the real simulator's misfit is a chi-squared of two degrees.
     outputs = function(X[:, None], draws.a.to_numpy(), draws.b.to_numpy())
     misfits = np.sum(((outputs.T - function(X, *truth)) / 0.02) ** 2, axis=1)
